@@ -1,0 +1,166 @@
+use crate::sys;
+use memmap2::{MmapOptions, MmapRaw};
+use std::ffi::CString;
+use std::fs::File;
+use std::io;
+use std::ops::{Deref, Range};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::*};
+use std::time::SystemTime;
+
+const WORD: usize = size_of::<u64>();
+const MAGIC_VALUE: u64 = u64::from_le_bytes(*b"actprof1");
+/// Allocations start on their own cache line, so that threads do not slow each other down.
+const LINE_WORDS: usize = 8;
+const GROWTH_WORDS: usize = 8192;
+
+const MAGIC: usize = 0;
+const CURSOR: usize = 1;
+const ON_DISK: usize = 2;
+const FAILURES: usize = 3;
+
+/// A file mapped as words, addressed by index. Index 0 is never handed out, so it can mean "none".
+///
+/// Only allocated words may be touched: the rest of the mapping has no file behind it.
+pub struct Arena {
+    map: MmapRaw,
+    path: CString,
+}
+
+impl Arena {
+    /// The index of the first allocation.
+    pub const FIRST: usize = LINE_WORDS;
+
+    /// Makes a new file `PID-TIME.extension` in `dir` that may grow to `capacity` bytes.
+    pub fn create(dir: &Path, extension: &str, capacity: usize) -> io::Result<Self> {
+        if !cfg!(unix) {
+            return Err(io::Error::new(
+                io::ErrorKind::Unsupported,
+                "result files need a Unix system",
+            ));
+        }
+        sys::count_forks();
+        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let path =
+            std::path::absolute(dir)?.join(format!("{}-{time}.{extension}", std::process::id()));
+        let file = File::options().read(true).write(true).create_new(true).open(&path)?;
+        let path = CString::new(path.into_os_string().into_encoded_bytes())?;
+        if !sys::grow(&path, GROWTH_WORDS * WORD) {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        let map = MmapOptions::new().len(capacity.max(GROWTH_WORDS * WORD)).map_raw(&file)?;
+        let arena = Self { map, path };
+        arena[CURSOR].store(Self::FIRST as u64, Relaxed);
+        arena[ON_DISK].store(GROWTH_WORDS as u64, Relaxed);
+        arena[MAGIC].store(MAGIC_VALUE, Release);
+        Ok(arena)
+    }
+
+    /// Maps what a file holds now, for reading with `get`. Its writer may be dead or still running.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = File::options().read(true).write(true).open(path)?;
+        let arena = Self { map: MmapOptions::new().map_raw(&file)?, path: CString::default() };
+        if arena.len() < Self::FIRST || arena[MAGIC].load(Acquire) != MAGIC_VALUE {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "its writer could not set it up",
+            ));
+        }
+        Ok(arena)
+    }
+
+    /// Reserves zeroed words, or counts a failure if the arena or the disk is full.
+    pub fn alloc(&self, words: usize) -> Option<usize> {
+        let words = words.next_multiple_of(LINE_WORDS);
+        let fits = |start: u64| start as usize + words <= self.len();
+        let claim =
+            self[CURSOR].fetch_update(Relaxed, Relaxed, |at| fits(at).then(|| at + words as u64));
+        let start = claim.ok().map(|start| start as usize).filter(|start| self.back(start + words));
+        if start.is_none() {
+            self[FAILURES].fetch_add(1, Relaxed);
+        }
+        start
+    }
+
+    fn back(&self, end: usize) -> bool {
+        if end as u64 <= self[ON_DISK].load(Acquire) {
+            return true;
+        }
+        let size = end.next_multiple_of(GROWTH_WORDS);
+        let grown = sys::grow(&self.path, size * WORD);
+        if grown {
+            self[ON_DISK].fetch_max(size as u64, Release);
+        }
+        grown
+    }
+
+    /// How many bytes have been handed out.
+    pub fn used_bytes(&self) -> usize {
+        self[CURSOR].load(Relaxed) as usize * WORD
+    }
+
+    /// How many allocations failed.
+    pub fn failures(&self) -> u64 {
+        self[FAILURES].load(Relaxed)
+    }
+
+    /// Stops `words` from counting as the process's memory. Their contents stay.
+    pub fn release(&self, words: Range<usize>) {
+        sys::release(&self.map, words.start * WORD..words.end * WORD);
+    }
+
+    /// Puts `node` at the front of the list at `head`. A node's first word is its link. Whatever was
+    /// stored in the node before is there for anyone who finds it in the list.
+    pub fn link(&self, head: usize, node: usize) {
+        let _ = self[head].fetch_update(Release, Acquire, |first| {
+            self[node].store(first, Relaxed);
+            Some(node as u64)
+        });
+    }
+
+    /// The nodes of the list at `head`, newest first. It ends even if the file is damaged.
+    #[inline]
+    pub fn list(&self, head: usize) -> impl Iterator<Item = usize> {
+        let follow =
+            |at: usize| Some(self.get(at)?.load(Acquire) as usize).filter(|&next| next != 0);
+        std::iter::successors(follow(head), move |&node| follow(node)).take(self.len())
+    }
+}
+
+impl Deref for Arena {
+    type Target = [AtomicU64];
+
+    #[inline]
+    fn deref(&self) -> &[AtomicU64] {
+        sys::words(&self.map)
+    }
+}
+
+/// The arenas in `dir` that were created with `extension`, in name order.
+pub fn files(dir: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
+    let mut paths =
+        dir.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|found| found == extension));
+    paths.sort();
+    Ok(paths)
+}
+
+/// The words that hold `bytes`, the last one padded with zeros.
+#[inline]
+pub fn pack(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    let (whole, rest) = bytes.as_chunks::<WORD>();
+    let last =
+        (!rest.is_empty()).then(|| rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
+    whole.iter().map(|chunk| u64::from_le_bytes(*chunk)).chain(last)
+}
+
+/// Writes `bytes` to the start of `words`.
+#[inline]
+pub fn store_bytes(words: &[AtomicU64], bytes: &[u8]) {
+    words.iter().zip(pack(bytes)).for_each(|(word, value)| word.store(value, Relaxed));
+}
+
+/// Reads back the `length` bytes that [`store_bytes`] wrote.
+pub fn load_bytes(words: &[AtomicU64], length: usize) -> impl Iterator<Item = u8> {
+    words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).take(length)
+}

@@ -1,0 +1,30 @@
+//! File-backed memory for results that must outlive the compiler.
+//!
+//! A store to an [`Arena`] is in the kernel's page cache at once, so nothing needs flushing and
+//! `_exit` or `SIGKILL` loses nothing. Allocating takes no lock and no heap memory, so a signal
+//! handler may do it. A forked child shares the arena with its parent. A full disk makes an
+//! allocation fail; it never raises a signal. A [`Log`] is an append-only list of records on top.
+//!
+//! ```
+//! use actprof_arena::{Log, LogReader, Writer, files};
+//!
+//! let dir = tempfile::tempdir()?;
+//! let log = Log::create(dir.path(), "events", 1 << 20)?;
+//! log.push(&mut Writer::default(), &[7, 9], b"cse");
+//!
+//! let mut seen = vec![];
+//! for path in files(dir.path(), "events")? {
+//!     LogReader::open(&path)?.for_each(|record| seen.push((record.numbers[1], record.bytes.len())));
+//! }
+//! assert_eq!(seen, [(9, 3)]);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod arena;
+mod log;
+#[allow(unsafe_code)]
+mod sys;
+
+pub use arena::{Arena, files, load_bytes, pack, store_bytes};
+pub use log::{Log, LogReader, Record, Writer};
+pub use sys::fork_generation;

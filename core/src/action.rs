@@ -1,0 +1,136 @@
+use crate::{Scope, Sink, Site};
+use std::borrow::Cow;
+
+/// What an action works on: the nearest enclosing thing that has a name.
+#[derive(Clone, Debug, Default)]
+pub struct Unit<'a> {
+    /// The spelling that reports use.
+    pub name: Cow<'a, str>,
+    /// The mangled symbol, where `name` is its demangled form.
+    pub symbol: Option<Cow<'a, str>>,
+}
+
+impl Unit<'_> {
+    /// A copy that outlives the IR, which the action may delete.
+    pub fn to_static(&self) -> Unit<'static> {
+        let symbol = self.symbol.as_deref().map(|symbol| symbol.to_owned().into());
+        Unit { name: self.name.as_ref().to_owned().into(), symbol }
+    }
+}
+
+/// A unit's name, or a closure that makes it. The closure runs only if a handler wants the site.
+pub trait IntoUnit<'a> {
+    /// Produces the unit.
+    fn into_unit(self) -> Unit<'a>;
+}
+
+impl<'a> IntoUnit<'a> for Unit<'a> {
+    #[inline]
+    fn into_unit(self) -> Unit<'a> {
+        self
+    }
+}
+
+impl<'a> IntoUnit<'a> for &'a str {
+    #[inline]
+    fn into_unit(self) -> Unit<'a> {
+        Unit { name: self.into(), symbol: None }
+    }
+}
+
+impl<'a> IntoUnit<'a> for &'a String {
+    #[inline]
+    fn into_unit(self) -> Unit<'a> {
+        self.as_str().into_unit()
+    }
+}
+
+impl<'a> IntoUnit<'a> for String {
+    fn into_unit(self) -> Unit<'a> {
+        Unit { name: self.into(), symbol: None }
+    }
+}
+
+impl<'a, U: IntoUnit<'a>, F: FnOnce() -> U> IntoUnit<'a> for F {
+    fn into_unit(self) -> Unit<'a> {
+        self().into_unit()
+    }
+}
+
+/// How an action ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It ran to its end. A pattern that did not match is `Done` too.
+    Done,
+    /// It reported an error, panicked or threw.
+    Failed,
+}
+
+/// What a host may know about one action beyond its site and unit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hints {
+    /// The compilation runs nothing beside this action, so any other busy thread is its helper.
+    pub exclusive: bool,
+    /// An address in the stack frame that calls the action's body. The body's frames lie below it.
+    pub frame: Option<usize>,
+}
+
+/// One run of a site on a unit, as handlers see it.
+#[derive(Clone, Copy)]
+pub struct Action<'a> {
+    pub(crate) site: &'a Site,
+    pub(crate) unit: &'a Unit<'a>,
+    pub(crate) scope: Option<&'a Scope>,
+    pub(crate) hints: Hints,
+    pub(crate) sink: &'a dyn Sink,
+}
+
+impl<'a> Action<'a> {
+    /// Its kind and name.
+    #[inline]
+    pub fn site(&self) -> &'a Site {
+        self.site
+    }
+
+    /// What it works on.
+    #[inline]
+    pub fn unit(&self) -> &'a Unit<'a> {
+        self.unit
+    }
+
+    /// What else the host knows.
+    #[inline]
+    pub fn hints(&self) -> Hints {
+        self.hints
+    }
+
+    /// Its run number and enclosing actions, if a handler answered
+    /// [`Interest::AskInScope`](crate::Interest::AskInScope) or the stack can repeat.
+    #[inline]
+    pub fn scope(&self) -> Option<&'a Scope> {
+        self.scope
+    }
+
+    /// Whether this is a repetition, or part of one, whose result the compiler throws away.
+    #[inline]
+    pub fn is_extra(&self) -> bool {
+        self.scope.is_some_and(Scope::is_extra)
+    }
+
+    /// Adds to a metric of this action's row. Call it from `begin` or `end`.
+    #[inline]
+    pub fn record(&self, metric: &'static str, value: i64) {
+        self.sink.record(self, metric, value);
+    }
+
+    /// Says that `metric` misses some of this action's work or is an estimate.
+    pub fn mark_partial(&self, metric: &'static str) {
+        self.sink.mark_partial(self, metric);
+    }
+
+    /// Where numbers and warnings go.
+    #[inline]
+    pub fn sink(&self) -> &'a dyn Sink {
+        self.sink
+    }
+}

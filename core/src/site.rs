@@ -1,0 +1,88 @@
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// What all runs of one pass or pattern have in common.
+#[derive(Debug)]
+pub struct Site {
+    id: usize,
+    /// `pass`, `pattern`, `analysis`, `pipeline`, or any tag of the host's own.
+    pub kind: String,
+    /// The spelling that reports use.
+    pub name: String,
+    /// Other spellings that selectors accept, such as a class name.
+    pub aliases: Vec<String>,
+    /// Whether the host survives a veto.
+    pub skippable: Skippable,
+}
+
+/// Whether a site's actions may be left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Skippable {
+    /// Optional work.
+    Yes,
+    /// Skipping drops more than it appears to, so a wildcard must not do it.
+    ByName,
+    /// The host needs it. The stack ignores a veto.
+    No,
+}
+
+impl Site {
+    /// A skippable site with one spelling.
+    pub fn new(kind: impl Into<String>, name: impl Into<String>) -> Self {
+        static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Self {
+            id,
+            kind: kind.into(),
+            name: name.into(),
+            aliases: vec![],
+            skippable: Skippable::Yes,
+        }
+    }
+
+    /// A site of kind `pass`.
+    pub fn pass(name: impl Into<String>) -> Self {
+        Self::new("pass", name)
+    }
+
+    /// Adds a spelling.
+    pub fn alias(mut self, alias: impl Into<String>) -> Self {
+        self.aliases.push(alias.into());
+        self
+    }
+
+    /// Says whether the host survives a veto.
+    pub fn skippable(self, skippable: Skippable) -> Self {
+        Self { skippable, ..self }
+    }
+
+    /// A small number that no other site in this process has.
+    #[inline]
+    pub fn id(&self) -> usize {
+        self.id
+    }
+}
+
+/// A handler's own value for each site, such as an interned name. Reading takes no lock.
+pub struct PerSite<T> {
+    /// Chunk `n` holds `2^n` values, so the table grows without moving any.
+    chunks: [OnceLock<Box<[OnceLock<T>]>>; usize::BITS as usize],
+}
+
+impl<T> Default for PerSite<T> {
+    fn default() -> Self {
+        Self { chunks: [const { OnceLock::new() }; _] }
+    }
+}
+
+impl<T> PerSite<T> {
+    /// The value for `site`, made on first use.
+    #[inline]
+    pub fn get_or_init(&self, site: &Site, make: impl FnOnce() -> T) -> &T {
+        let position = site.id + 1;
+        let size = 1 << position.ilog2();
+        let chunk = self.chunks[position.ilog2() as usize]
+            .get_or_init(|| (0..size).map(|_| OnceLock::new()).collect());
+        chunk[position - size].get_or_init(make)
+    }
+}

@@ -1,0 +1,1 @@
+//! The loader that attaches actprof to an unmodified C++ compiler.

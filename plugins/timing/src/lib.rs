@@ -1,0 +1,62 @@
+//! Records `wall_ns` and `self_wall_ns` for each action.
+//!
+//! Scope: the thread. Self time leaves out the timed actions nested on the same thread, so the self
+//! times of a thread add up to the time of its outermost actions. An action that waits for other
+//! threads keeps the wait as its own. Cost: two reads of the time-stamp counter.
+//!
+//! ```
+//! use actprof_core::{Site, Stack, Totals};
+//! use std::{sync::Arc, thread::sleep, time::Duration};
+//!
+//! let totals = Arc::new(Totals::default());
+//! let stack = Stack::builder().with(actprof_timing::Timing::default()).sink(totals.clone()).build();
+//! stack.hook(Site::pass("cse")).run("main", || sleep(Duration::from_millis(2)));
+//! assert!(totals.row("pass", "cse", "main").metrics["wall_ns"] > 1_000_000);
+//! ```
+
+#[allow(unsafe_code)]
+mod clock;
+
+use actprof_core::{Action, Handler, Outcome};
+use clock::Clock;
+use crossbeam_utils::CachePadded;
+use std::cell::RefCell;
+use thread_local::ThreadLocal;
+
+/// The time from an action's begin to its end.
+pub const WALL: &str = "wall_ns";
+/// [`WALL`] less that of the timed actions inside.
+pub const SELF_WALL: &str = "self_wall_ns";
+
+/// The handler.
+#[derive(Default)]
+pub struct Timing {
+    clock: Clock,
+    open: ThreadLocal<CachePadded<RefCell<Vec<Frame>>>>,
+}
+
+struct Frame {
+    start: u64,
+    nested_ns: i64,
+}
+
+impl Handler for Timing {
+    fn begin(&self, _: &Action) {
+        // Roomy, so that the frames of two threads are not neighbours in one cache line.
+        let mut open =
+            self.open.get_or(|| RefCell::new(Vec::with_capacity(32)).into()).borrow_mut();
+        open.push(Frame { start: self.clock.ticks(), nested_ns: 0 });
+    }
+
+    fn end(&self, action: &Action, _: Outcome) {
+        let now = self.clock.ticks();
+        let Some(mut open) = self.open.get().map(|open| open.borrow_mut()) else { return };
+        let Some(frame) = open.pop() else { return };
+        let wall = self.clock.nanoseconds(now.saturating_sub(frame.start));
+        if let Some(outer) = open.last_mut() {
+            outer.nested_ns += wall;
+        }
+        action.record(WALL, wall);
+        action.record(SELF_WALL, (wall - frame.nested_ns).max(0));
+    }
+}
