@@ -1,0 +1,58 @@
+//! Who writes a record and when, in terms that all processes on a machine share.
+
+use std::cell::Cell;
+
+/// A thread's name as the kernel keeps it: at most 15 bytes, padded with zeros.
+pub type ThreadName = [u8; 16];
+
+thread_local!(static FIRST_NAME: Cell<Option<ThreadName>> = const { Cell::new(None) });
+
+/// The name that this thread had at its first call. A handler that renames threads calls it
+/// beforehand, so that other handlers still learn the compiler's own name for the thread.
+pub fn first_thread_name() -> ThreadName {
+    let name = FIRST_NAME.get().unwrap_or_else(thread_name);
+    FIRST_NAME.set(Some(name));
+    name
+}
+
+/// This thread's name now. Empty on systems other than Linux.
+pub fn thread_name() -> ThreadName {
+    #[allow(unused_mut)]
+    let mut name = ThreadName::default();
+    // SAFETY: the call writes at most 16 bytes.
+    #[cfg(target_os = "linux")]
+    let _ = unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    name
+}
+
+/// The kernel's number for this thread. It costs a system call.
+#[cfg(target_os = "linux")]
+pub fn thread_id() -> u32 {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// A number that no other thread of this process has.
+#[cfg(not(target_os = "linux"))]
+pub fn thread_id() -> u32 {
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    thread_local!(static ID: u32 = NEXT.fetch_add(1, Relaxed));
+    ID.with(|id| *id)
+}
+
+/// Nanoseconds on `CLOCK_MONOTONIC`, which `Instant` reads too but does not reveal.
+#[cfg(unix)]
+#[inline]
+pub fn monotonic_ns() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is valid, and every Unix system has this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+/// Nanoseconds on the system's clock.
+#[cfg(not(unix))]
+pub fn monotonic_ns() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
+}
