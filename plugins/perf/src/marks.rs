@@ -1,0 +1,143 @@
+//! The handler that tells perf which action a thread is in.
+
+use crate::gate::{self, Control, Share};
+use crate::samply::MarkerFile;
+use crate::sys;
+use actprof_arena::{ThreadName, first_thread_name, monotonic_ns, thread_id, thread_name};
+use actprof_core::{Action, Handler, Outcome, PerSite};
+use std::cell::RefCell;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use thread_local::ThreadLocal;
+
+const MARK_BYTES: usize = size_of::<ThreadName>() - 1;
+const CHECKSUM_BYTES: usize = "~0000".len();
+
+/// Names a thread after its innermost action, so that `perf report` splits samples by action, and
+/// gives the thread its own name back afterwards. It needs no rights, and no perf.
+pub struct Marks {
+    names: PerSite<ThreadName>,
+    control: Option<Control>,
+    gate_failed: AtomicBool,
+    marker_dir: Option<PathBuf>,
+    threads: ThreadLocal<RefCell<Thread>>,
+}
+
+#[derive(Default)]
+struct Thread {
+    open: Vec<Frame>,
+    markers: MarkerFile,
+}
+
+struct Frame {
+    /// Differs from the current thread's in a forked child.
+    tid: u32,
+    outer_name: ThreadName,
+    share: Option<Share>,
+    start: u64,
+}
+
+/// The thread name for a site: its name, if that is at most 15 plain characters. Any other name
+/// loses its namespace, is cut and ends in a checksum, so that names which start alike stay apart.
+///
+/// ```
+/// assert_eq!(actprof_perf::mark("canonicalize"), "canonicalize");
+/// assert!(actprof_perf::mark("mlir::FoldEmptyLoop<mlir::ForOp>").starts_with("FoldEmptyL~"));
+/// ```
+pub fn mark(name: &str) -> String {
+    // Spaces, commas and brackets would break perf's options and the tools that read its output.
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
+    if (1..=MARK_BYTES).contains(&name.len()) && name.chars().all(is_plain) {
+        return name.into();
+    }
+    let stem = name.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(name);
+    let stem = stem.chars().map(|character| if is_plain(character) { character } else { '_' });
+    let stem: String = stem.take(MARK_BYTES - CHECKSUM_BYTES).collect();
+    format!("{stem}~{:04x}", crc32fast::hash(name.as_bytes()) as u16)
+}
+
+impl Marks {
+    /// Thread names only.
+    pub fn new() -> io::Result<Self> {
+        crate::require_linux()?;
+        Ok(Self {
+            names: PerSite::default(),
+            control: None,
+            gate_failed: AtomicBool::new(false),
+            marker_dir: None,
+            threads: ThreadLocal::new(),
+        })
+    }
+
+    /// Also keeps a perf on while any thread of any process that shares `control` is inside an
+    /// action, and off otherwise. If perf fails to answer, one warning says so and the gate is left
+    /// alone from then on.
+    pub fn gate(self, control: Control) -> Self {
+        Self { control: Some(control), ..self }
+    }
+
+    /// Also writes `marker-PID-TID.txt` for samply, in `dir`, which is made when it is needed.
+    pub fn marker_files(self, dir: &Path) -> io::Result<Self> {
+        Ok(Self { marker_dir: Some(std::path::absolute(dir)?), ..self })
+    }
+
+    fn working_control(&self) -> Option<&Control> {
+        self.control.as_ref().filter(|_| !self.gate_failed.load(Relaxed))
+    }
+
+    fn give_up(&self, action: &Action, error: &io::Error) {
+        if !self.gate_failed.swap(true, Relaxed) {
+            action.sink().warn(&gate::explain(error));
+        }
+    }
+
+    /// Whether perf misses a renaming while it is off. Where it does not, the name goes on first
+    /// and comes off last, so that every sample of the thread has it.
+    fn is_blind_when_off(&self) -> bool {
+        self.control.as_ref().is_some_and(|control| control.events.is_empty())
+    }
+}
+
+impl Handler for Marks {
+    fn begin(&self, action: &Action) {
+        let (mut thread, tid) = (self.threads.get_or_default().borrow_mut(), thread_id());
+        let name = self.names.get_or_init(action.site(), || {
+            let (mut name, mark) = (ThreadName::default(), mark(&action.site().name));
+            name[..mark.len()].copy_from_slice(mark.as_bytes());
+            name
+        });
+        if let Some(dir) = &self.marker_dir {
+            thread.markers.prepare(dir, tid, action);
+        }
+        first_thread_name();
+        let outer_name = thread_name();
+        sys::set_thread_name(name);
+        let is_outermost = thread.open.last().is_none_or(|outer| outer.tid != tid);
+        let entered = self.working_control().filter(|_| is_outermost).map(Control::enter);
+        let share =
+            entered.and_then(|share| share.inspect_err(|error| self.give_up(action, error)).ok());
+        if share.is_some() && self.is_blind_when_off() {
+            sys::set_thread_name(name);
+        }
+        thread.open.push(Frame { tid, outer_name, share, start: monotonic_ns() });
+    }
+
+    fn end(&self, action: &Action, _: Outcome) {
+        let (now, mut thread) = (monotonic_ns(), self.threads.get_or_default().borrow_mut());
+        let Some(Frame { tid, outer_name, share, start }) = thread.open.pop() else { return };
+        if tid != thread_id() {
+            // The action is the parent's, and the child may have reused the descriptors' numbers.
+            std::mem::forget(share);
+            return sys::set_thread_name(&outer_name);
+        }
+        if self.is_blind_when_off() {
+            sys::set_thread_name(&outer_name);
+        }
+        if let Some((share, control)) = share.zip(self.working_control()) {
+            share.leave(control).unwrap_or_else(|error| self.give_up(action, &error));
+        }
+        sys::set_thread_name(&outer_name);
+        thread.markers.add(start..now, action);
+    }
+}

@@ -1,0 +1,97 @@
+//! The file: a JSON object with one event a line, which later runs extend in place.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+const HEAD: &[u8] = br#"{"displayTimeUnit":"ns","traceEvents":["#;
+const TAIL: &[u8] = b"\n]}\n";
+/// Small enough to stay in the processor's cache between formatting and writing.
+const BUFFER: usize = 128 << 10;
+
+/// `text` as a JSON string.
+pub fn quote(text: &[u8]) -> String {
+    serde_json::Value::from(String::from_utf8_lossy(text)).to_string()
+}
+
+/// Adds events to a timeline. An error waits for [`Self::close`].
+pub struct Timeline {
+    file: File,
+    /// Where the earlier events end.
+    start: u64,
+    is_empty: bool,
+    buffer: Vec<u8>,
+    written: io::Result<()>,
+}
+
+impl Timeline {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let mut file =
+            File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        if file.metadata()?.len() == 0 {
+            file.write_all(&[HEAD, TAIL].concat())
+                .inspect_err(|_| _ = std::fs::remove_file(path))?;
+        }
+        let start = file.metadata()?.len().saturating_sub(TAIL.len() as u64);
+        if !holds(&mut file, 0, HEAD)? || !holds(&mut file, start, TAIL)? {
+            let problem = format!("{} is not a whole actprof timeline; delete it", path.display());
+            return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
+        }
+        file.seek(SeekFrom::Start(start))?;
+        let (is_empty, buffer) = (start == HEAD.len() as u64, Vec::with_capacity(2 * BUFFER));
+        Ok(Self { file, start, is_empty, buffer, written: Ok(()) })
+    }
+
+    /// Starts the next event.
+    #[inline]
+    pub fn event(&mut self) -> &mut Self {
+        if self.buffer.len() >= BUFFER {
+            self.flush();
+        }
+        if !std::mem::take(&mut self.is_empty) {
+            self.buffer.push(b',');
+        }
+        self.text("\n")
+    }
+
+    #[inline]
+    pub fn text(&mut self, json: &str) -> &mut Self {
+        self.buffer.extend_from_slice(json.as_bytes());
+        self
+    }
+
+    /// Writes nanoseconds as the microseconds that the format wants, without rounding.
+    #[inline]
+    pub fn time(&mut self, nanoseconds: u64) -> &mut Self {
+        let digit = |place: u64| b'0' + (nanoseconds / place % 10) as u8;
+        self.text(itoa::Buffer::new().format(nanoseconds / 1000));
+        self.buffer.extend_from_slice(&[b'.', digit(100), digit(10), digit(1)]);
+        self
+    }
+
+    fn flush(&mut self) {
+        if self.written.is_ok() {
+            self.written = self.file.write_all(&self.buffer);
+        }
+        self.buffer.clear();
+    }
+
+    /// Ends the file. If not all could be written, it is put back as it was.
+    pub fn close(mut self) -> io::Result<()> {
+        self.buffer.extend_from_slice(TAIL);
+        self.flush();
+        if self.written.is_err() {
+            self.file.set_len(self.start + TAIL.len() as u64)?;
+            self.file.seek(SeekFrom::Start(self.start))?;
+            self.file.write_all(TAIL)?;
+        }
+        self.written
+    }
+}
+
+fn holds(file: &mut File, offset: u64, expected: &[u8]) -> io::Result<bool> {
+    let mut found = vec![];
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(expected.len() as u64).read_to_end(&mut found)?;
+    Ok(found == expected)
+}
