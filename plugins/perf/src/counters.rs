@@ -141,7 +141,8 @@ impl Handler for Counters {
     }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use super::*;
     use actprof_core::{Site, Stack, Total, Totals};

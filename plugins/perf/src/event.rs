@@ -134,7 +134,8 @@ impl fmt::Display for Event {
     }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use super::*;
     use perf_event::events::{self, Cache, CacheOp, CacheResult, Hardware, Software, WhichCache};

@@ -91,10 +91,10 @@ impl Recorder {
         let before = fs::metadata(self.dir.join(LOG))?.len();
         link.ask("evlist", START_PATIENCE)?;
         let listed = self.log_from(before)?;
-        let (dummies, events) =
-            listed.lines().map(String::from).partition(|name| name.starts_with("dummy"));
-        link.switch("enable", &Control { events: dummies, ..self.control.clone() })?;
-        self.control.events = events;
+        let events = listed.lines().filter(|name| !name.starts_with("dummy"));
+        self.control.events = events.map(Into::into).collect();
+        // The dummy event cannot be switched by name.
+        link.ask("enable", START_PATIENCE)?;
         link.switch("disable", &self.control)?;
         fs::write(self.dir.join(EVENTS), self.control.events.join("\n"))
     }

@@ -18,6 +18,9 @@ const RECORD_LOST: u32 = 2;
 const RECORD_SAMPLE: u32 = 9;
 /// Promises that no earlier records follow, which is false once runs that overlapped are joined.
 const RECORD_FINISHED_ROUND: u32 = 68;
+/// What perf attached to. It wants to hear that once.
+const RECORD_THREAD_MAP: u32 = 73;
+const RECORD_CPU_MAP: u32 = 74;
 
 const FEATURE_BUILD_ID: usize = 2;
 const FEATURE_SAMPLE_TIME: usize = 21;
@@ -216,6 +219,7 @@ impl Recording {
         out.seek(SeekFrom::Start(index.records_end))?;
         self.for_each_record(|kind, record| match kind {
             RECORD_FINISHED_ROUND => Ok(()),
+            RECORD_THREAD_MAP | RECORD_CPU_MAP if !index.events.is_empty() => Ok(()),
             _ => out.write_all(record),
         })?;
         index.records_end = out.stream_position()?;
