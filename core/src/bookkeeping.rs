@@ -28,6 +28,12 @@ impl Bookkeeping {
     pub fn is_active() -> bool {
         ACTIVE.get()
     }
+
+    /// Where this thread's mark is kept, for as long as the thread lives. A signal handler reads
+    /// that, because looking up a shared object's thread-local may allocate.
+    pub fn address() -> *const bool {
+        ACTIVE.with(Cell::as_ptr)
+    }
 }
 
 impl Drop for Bookkeeping {
