@@ -1,0 +1,49 @@
+//! The folded format: a line for each stack, of frames joined by `;`, a space and a count.
+
+use std::collections::BTreeMap;
+use std::io;
+
+/// Starts the frame that names the unit.
+pub const UNIT: &str = "[unit]";
+
+/// Sample counts by stack, outermost frame first.
+pub type Counts<'a> = BTreeMap<Vec<&'a str>, u64>;
+
+/// Spells `name` so that every reader of the format, and XML, takes it as one frame of text.
+pub fn frame(name: &str) -> String {
+    let mut text = String::with_capacity(name.len());
+    for character in name.trim_matches(' ').chars() {
+        match character {
+            ';' => text.push_str("\\x3b"),
+            '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}' => {
+                text.extend(character.escape_unicode());
+            }
+            _ if character.is_control() => text.extend(character.escape_default()),
+            _ => text.push(character),
+        }
+    }
+    // After a plain space, a number would be read as the first count of a differential line.
+    let before_number = text.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    if before_number.ends_with(' ') {
+        text.replace_range(before_number.len() - 1..before_number.len(), "\u{a0}");
+    }
+    text
+}
+
+/// Reads folded text, adding up equal stacks.
+pub fn parse(text: &str, keep_units: bool) -> io::Result<Counts<'_>> {
+    let mut counts = Counts::new();
+    for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
+        let parts = line.trim_end().rsplit_once(' ');
+        let Some((stack, Ok(count))) = parts.map(|(stack, count)| (stack, count.parse::<u32>()))
+        else {
+            let message = format!("line {} of the folded stacks ends in no count", index + 1);
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+        };
+        let frames = stack.split(';').filter(|frame| keep_units || !frame.starts_with(UNIT));
+        if count > 0 {
+            *counts.entry(frames.collect()).or_default() += u64::from(count);
+        }
+    }
+    Ok(counts)
+}

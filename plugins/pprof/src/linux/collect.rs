@@ -1,0 +1,180 @@
+//! Turns logs of raw samples into a profile.
+
+use super::modules::{self, Binary, Module, Unwinder};
+use super::record::{self, Entry, Rest, Sample};
+use super::symbols;
+use super::unwind::{Cache, End, Walk};
+use crate::profile::{Frame, Profile, Stack, TRUNCATED, Weight};
+use actprof_arena::LogReader;
+use framehop::Unwinder as _;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+/// An index into [`Collector::binaries`] and an address in that file. `None` for code in no file.
+type Place = Option<(usize, u64)>;
+
+#[derive(PartialEq, Eq, Hash)]
+struct RawStack {
+    names: Vec<u8>,
+    /// Innermost first.
+    places: Vec<Place>,
+    complete: bool,
+}
+
+/// A logged snapshot.
+#[derive(Default)]
+struct Table {
+    modules: Vec<Module>,
+    /// The index of each module's binary.
+    binaries: Vec<usize>,
+    unwinder: std::cell::OnceCell<Unwinder>,
+}
+
+#[derive(Default)]
+struct Collector {
+    profile: Profile,
+    binaries: FxHashMap<Binary, usize>,
+    stacks: FxHashMap<RawStack, Weight>,
+}
+
+/// Symbolises the samples that any number of [`Sampler::in_dir`](crate::Sampler::in_dir) left in
+/// `raw`. The sampled executables and libraries must still be in place to give their names.
+pub fn collect(raw: &Path) -> io::Result<Profile> {
+    let mut collector = Collector::default();
+    for path in actprof_arena::files(raw, record::EXTENSION)? {
+        match LogReader::open(&path) {
+            Ok(log) => collector.read(&log),
+            Err(error) => {
+                collector.profile.problems.insert(format!("a process's samples are lost: {error}"));
+            }
+        }
+    }
+    Ok(collector.symbolise())
+}
+
+impl Collector {
+    fn read(&mut self, log: &LogReader) {
+        let mut tables = FxHashMap::<u64, Table>::default();
+        let mut reloads = FxHashMap::default();
+        log.for_each(|record| match record::read(&record) {
+            Some(Entry::Settings { frequency }) => {
+                self.profile.frequency = self.profile.frequency.max(frequency);
+            }
+            Some(Entry::Module { snapshot, module }) => {
+                tables.entry(snapshot).or_default().modules.push(module);
+            }
+            Some(Entry::Reloaded { span, snapshot }) => _ = reloads.insert(span, snapshot),
+            _ => {}
+        });
+        for Table { modules, binaries, .. } in tables.values_mut() {
+            modules.sort_by_key(|module| module.addresses.start);
+            modules.dedup();
+            for module in modules {
+                let next = self.binaries.len();
+                binaries.push(*self.binaries.entry(module.binary.clone()).or_insert(next));
+            }
+        }
+        let (empty, mut cache) = (Table::default(), Cache::new_in());
+        log.for_each(|record| {
+            if let Some(Entry::Sample(sample)) = record::read(&record) {
+                let before = tables.get(&sample.header.snapshot).unwrap_or(&empty);
+                let after = reloads.get(&sample.header.span).and_then(|id| tables.get(id));
+                self.add(&sample, before, after, &mut cache);
+            }
+        });
+        self.profile.lost += log.lost();
+        if log.lost() > 0 {
+            let problem = "the samples outgrew their log or the disk, and the later ones are lost: \
+                           free some space, select less or lower --frequency";
+            self.profile.problems.insert(problem.into());
+        }
+    }
+
+    fn add(&mut self, sample: &Sample, before: &Table, after: Option<&Table>, cache: &mut Cache) {
+        let (mut addresses, mut complete) = (sample.frames.to_vec(), sample.header.complete);
+        if let Some(rest) = &sample.rest {
+            complete = after.unwrap_or(before).finish(rest, cache, &mut addresses) == End::Complete;
+        }
+        let place = |address| match (before.place(address), after.and_then(|t| t.place(address))) {
+            // One library took another's place, and the sample may be from either.
+            (Some(old), Some(new)) if old != new => None,
+            (old, new) => old.or(new),
+        };
+        let places = addresses.into_iter().map(place).collect();
+        let stack = RawStack { names: sample.names.to_vec(), places, complete };
+        let nanoseconds = sample.header.nanoseconds;
+        *self.stacks.entry(stack).or_default() += Weight { samples: 1, nanoseconds };
+        self.profile.lost += sample.header.dropped;
+        self.profile.used_timer |= sample.header.from_timer;
+    }
+
+    fn name_places(&mut self) -> FxHashMap<(usize, u64), Arc<Frame>> {
+        let mut wanted = vec![FxHashSet::default(); self.binaries.len()];
+        for &(binary, address) in self.stacks.keys().flat_map(|s| &s.places).flatten() {
+            wanted[binary].insert(address);
+        }
+        let mut names = FxHashMap::default();
+        for (binary, &index) in self.binaries.iter().filter(|entry| !wanted[*entry.1].is_empty()) {
+            let mut addresses = Vec::from_iter(wanted[index].iter().copied());
+            addresses.sort_unstable();
+            let frames = symbols::resolve(binary, &addresses).unwrap_or_else(|| {
+                self.profile.problems.insert(format!(
+                    "{} was changed or removed, so its frames have no names: keep it in place \
+                     until the run is over",
+                    binary.path.display()
+                ));
+                addresses.iter().map(|&address| symbols::unnamed(binary, address)).collect()
+            });
+            names.extend(addresses.iter().map(|&address| (index, address)).zip(frames));
+        }
+        names
+    }
+
+    fn symbolise(mut self) -> Profile {
+        let names = self.name_places();
+        let own: FxHashSet<_> =
+            names.iter().filter(|entry| symbols::is_own(entry.1)).map(|entry| *entry.0).collect();
+        let [unknown, truncated] = ["[unknown]", TRUNCATED]
+            .map(|name| Arc::new(Frame { name: name.into(), file: String::new() }));
+        for (raw, weight) in self.stacks {
+            let mut stack = Stack::default();
+            let mut labels = record::read_names(&raw.names);
+            while let [Some(kind), Some(name), Some(unit)] = [(); 3].map(|()| labels.next()) {
+                stack.actions.push((kind, name));
+                stack.unit = unit;
+            }
+            stack.frames.extend((!raw.complete).then(|| truncated.clone()));
+            let mut in_own = true;
+            for place in raw.places.iter().rev() {
+                let frame = place.and_then(|place| names.get(&place)).unwrap_or(&unknown);
+                in_own = place.is_some_and(|place| own.contains(&place))
+                    || in_own && symbols::is_glue(frame);
+                stack.frames.extend((!in_own).then(|| frame.clone()));
+            }
+            *self.profile.stacks.entry(stack).or_default() += weight;
+        }
+        self.profile
+    }
+}
+
+impl Table {
+    fn place(&self, address: u64) -> Place {
+        let index = modules::find(&self.modules, address)?;
+        Some((self.binaries[index], address.wrapping_sub(self.modules[index].bias)))
+    }
+
+    /// Goes on with a walk. Through code that is in no file, it follows frame pointers.
+    fn finish(&self, rest: &Rest, cache: &mut Cache, addresses: &mut Vec<u64>) -> End {
+        let unwinder = self.unwinder.get_or_init(|| {
+            let mut unwinder = Unwinder::new();
+            let tables = self.modules.iter().filter_map(|m| m.unwind_tables(m.binary.open()?));
+            tables.for_each(|tables| unwinder.add_module(tables));
+            unwinder
+        });
+        let Rest { at, returned, boundary, stack } = *rest;
+        let read = |address: u64| stack.get(address.checked_sub(at.sp)? as usize / 8).copied();
+        Walk { unwinder, cache, read, at, returned }.trace(boundary, |_| true, addresses)
+    }
+}

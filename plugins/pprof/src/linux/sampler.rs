@@ -1,0 +1,178 @@
+//! The handler.
+
+use super::modules::Snapshot;
+use super::recorder::Recorder;
+use super::signal::{self, SignalCell};
+use super::stack::Registers;
+use super::ticker::Ticker;
+use super::{collect, loader, record};
+use crate::{MAX_FREQUENCY, Profile, SAMPLES};
+use actprof_arena::{Log, fork_generation};
+use actprof_core::{Action, Error, Handler, Outcome, Sink};
+use std::ffi::c_int;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use tempfile::TempDir;
+
+/// Room for some millions of samples. It takes only the disk space that is used.
+const LOG_BYTES: usize = 1 << 30;
+
+/// The handler. Clones share their samples, so keep one to ask for the [profile](Self::profile).
+#[derive(Clone)]
+pub struct Sampler {
+    shared: Arc<Shared>,
+    raw: PathBuf,
+    _scratch: Option<Arc<Scratch>>,
+}
+
+/// What the sampled threads share. It lives until the last of them exits or changes sampler.
+pub struct Shared {
+    pub log: Log,
+    signal: c_int,
+    period: u64,
+    latest: Mutex<Arc<Snapshot>>,
+}
+
+/// A temporary directory that a forked child leaves to its parent.
+struct Scratch(TempDir, u32);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        self.0.disable_cleanup(self.1 != fork_generation());
+    }
+}
+
+impl Sampler {
+    /// Takes `frequency` samples a second of CPU time, and keeps them in a temporary directory.
+    pub fn new(frequency: u32) -> io::Result<Self> {
+        let dir = tempfile::tempdir()?;
+        let sampler = Self::in_dir(dir.path(), frequency)?;
+        Ok(Self { _scratch: Some(Arc::new(Scratch(dir, fork_generation()))), ..sampler })
+    }
+
+    /// As [`Self::new`], but keeps them in `raw` for [`collect`](crate::collect), which may run in
+    /// another process after this one has died. Any number of processes may share the directory.
+    pub fn in_dir(raw: &Path, frequency: u32) -> io::Result<Self> {
+        if !(1..=MAX_FREQUENCY).contains(&frequency) {
+            let message = format!("cannot sample at {frequency} Hz: choose 1 to {MAX_FREQUENCY}");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+        let (signal, period) = (signal::install()?, 1_000_000_000 / u64::from(frequency));
+        let log = Log::create(raw, record::EXTENSION, LOG_BYTES)?;
+        record::push_settings(&log, frequency);
+        let shared = Arc::new(Shared { log, signal, period, latest: Mutex::default() });
+        // Done now, forked attempts inherit it and do not each open every library.
+        shared.snapshot(None);
+        Ok(Self { shared, raw: std::path::absolute(raw)?, _scratch: None })
+    }
+
+    /// Symbolises the samples so far.
+    pub fn profile(&self) -> io::Result<Profile> {
+        collect(&self.raw)
+    }
+
+    fn is_mine(&self, recorder: &Recorder) -> bool {
+        Arc::ptr_eq(&recorder.shared, &self.shared)
+    }
+
+    fn start(&self, thread: &Thread, action: &Action, here: Registers) -> Option<io::Result<()>> {
+        let running =
+            thread.ticker.with(|ticker| ticker.as_ref().is_some_and(Ticker::is_running))?;
+        let free = thread.recorder.with(|slot| {
+            slot.take_if(|recorder| !self.is_mine(recorder) && !recorder.in_action());
+            let recorder = slot.get_or_insert_with(|| Recorder::new(self.shared.clone()));
+            self.is_mine(recorder).then(|| recorder.begin(action, here, !running)).is_some()
+        })?;
+        if !free {
+            return Some(Err(io::Error::other("another sampler has it: use one for both actions")));
+        }
+        thread.ticker.with(|slot| {
+            let Shared { signal, period, .. } = *self.shared;
+            slot.take_if(|ticker| !ticker.suits(period));
+            if slot.is_none() {
+                signal::unblock(signal);
+                *slot = Some(Ticker::open(signal, period)?);
+            }
+            slot.iter_mut().for_each(Ticker::run);
+            Ok(())
+        })
+    }
+}
+
+impl Shared {
+    /// What is loaded now. Its modules are in the log.
+    pub fn snapshot(&self, known: Option<&Snapshot>) -> Arc<Snapshot> {
+        let renew = |old: &Snapshot| {
+            let new = old.renew();
+            record::push_modules(&self.log, new.id, &new.modules);
+            Arc::new(new)
+        };
+        // Never waits: in a forked child, the thread that holds the lock may not exist.
+        let Ok(mut latest) = self.latest.try_lock() else {
+            return renew(known.unwrap_or(&Snapshot::default()));
+        };
+        if latest.modules.is_empty() || latest.changes != loader::changes() {
+            *latest = renew(&latest);
+        }
+        latest.clone()
+    }
+}
+
+impl Handler for Sampler {
+    fn begin(&self, action: &Action) {
+        let here = Registers::here();
+        if let Some(Some(Err(error))) = signal::with_thread(|t| self.start(t, action, here)) {
+            action.sink().warn(&format!("a thread could not be sampled: {error}"));
+        }
+    }
+
+    fn end(&self, action: &Action, _: Outcome) {
+        let count = signal::with_thread(|thread| {
+            let end =
+                |slot: &mut Option<Recorder>| slot.as_mut().filter(|r| self.is_mine(r))?.end();
+            let count = thread.recorder.with(end)??;
+            thread.ticker.with(|ticker| ticker.is_some())?.then_some(count)
+        });
+        if let Some(Some(count)) = count {
+            action.record(SAMPLES, count.samples);
+            if count.partial {
+                action.mark_partial(SAMPLES);
+            }
+        }
+    }
+
+    fn finish(&self, sink: &dyn Sink) -> Result<(), Error> {
+        if !signal::is_installed(self.shared.signal) {
+            sink.warn(
+                "the program took over the sampler's signal, so later samples are missing: use \
+                 --perf instead",
+            );
+        }
+        Ok(())
+    }
+}
+
+/// What a thread shares with its signal handler.
+#[derive(Default)]
+pub struct Thread {
+    ticker: SignalCell<Option<Ticker>>,
+    recorder: SignalCell<Option<Recorder>>,
+}
+
+impl Thread {
+    /// Runs in the signal handler: no allocation, no lock and no thread-local from here on.
+    pub fn interrupt(&self, at: Registers, bookkeeping: bool) {
+        self.ticker.with(|ticker| {
+            let ticker = ticker.as_mut()?;
+            let tick = ticker.tick()?;
+            let in_action = self.recorder.with(|recorder| {
+                let recorder = recorder.as_mut()?;
+                recorder.tick(tick, ticker.is_timer(), (!bookkeeping).then_some(at));
+                Some(recorder.in_action())
+            });
+            ticker.rest(in_action.flatten().unwrap_or(true));
+            Some(())
+        });
+    }
+}

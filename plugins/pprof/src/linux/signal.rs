@@ -1,0 +1,135 @@
+//! The signal handler, and its way to the interrupted thread's state.
+
+use super::sampler::Thread;
+use super::stack::Registers;
+use actprof_core::Bookkeeping;
+use std::cell::UnsafeCell;
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::*, compiler_fence};
+use std::{io, mem, ptr};
+
+/// The code of a signal that a perf event sent.
+const POLL_IN: c_int = 1;
+
+/// A pthread key, because reading one never allocates and reading a thread-local may.
+static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+
+struct Slot {
+    thread: Thread,
+    bookkeeping: *const bool,
+}
+
+/// A value that a thread shares with its own signal handler. Whoever comes second goes without.
+#[derive(Default)]
+pub struct SignalCell<T> {
+    busy: AtomicBool,
+    value: UnsafeCell<T>,
+}
+
+impl<T> SignalCell<T> {
+    #[inline]
+    pub fn with<R>(&self, use_value: impl FnOnce(&mut T) -> R) -> Option<R> {
+        if self.busy.load(Relaxed) {
+            return None;
+        }
+        self.busy.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        // SAFETY: the cell is not `Sync`, so only a signal handler can come between. One that came
+        // before the store has returned, and one that comes after it sees the flag.
+        let result = use_value(unsafe { &mut *self.value.get() });
+        compiler_fence(SeqCst);
+        self.busy.store(false, Relaxed);
+        Some(result)
+    }
+}
+
+fn disposition(signal: c_int) -> libc::sighandler_t {
+    // SAFETY: all zeros are a valid `sigaction`, which the call only fills in.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action.sa_sigaction
+    }
+}
+
+/// Whether `signal` still reaches the sampler.
+pub fn is_installed(signal: c_int) -> bool {
+    disposition(signal) == handle as *const () as usize
+}
+
+/// Takes a signal that is ignored by default and that the program does not handle. The handler is
+/// never removed.
+pub fn install() -> io::Result<c_int> {
+    let created = KEY.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: `key` is live, and `release` suits the values that `with_thread` stores.
+        (unsafe { libc::pthread_key_create(&mut key, Some(release)) } == 0).then_some(key)
+    });
+    created.ok_or_else(|| io::Error::other("the program has used up its pthread keys"))?;
+    let is_free = |signal| matches!(disposition(signal), libc::SIG_DFL | libc::SIG_IGN);
+    let signal = [libc::SIGURG, libc::SIGWINCH]
+        .into_iter()
+        .find(|&signal| is_free(signal) || is_installed(signal))
+        .ok_or_else(|| {
+            io::Error::other("the program handles both SIGURG and SIGWINCH: use --perf instead")
+        })?;
+    // SAFETY: all zeros are a valid `sigaction`, and `handle` has the type that SA_SIGINFO asks for.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        action.sa_sigaction = handle as *const () as usize;
+        // Not SA_ONSTACK: a host's alternate stack is sized for its own crash handler.
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+        libc::sigaction(signal, &action, ptr::null_mut());
+    }
+    Ok(signal)
+}
+
+/// Lets `signal` through to this thread. Thread pools often block every signal.
+pub fn unblock(signal: c_int) {
+    // SAFETY: all zeros are an empty set, and the calls touch nothing else.
+    unsafe {
+        let mut set: libc::sigset_t = mem::zeroed();
+        libc::sigaddset(&mut set, signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
+    }
+}
+
+/// Calls `use_thread` with this thread's state, which is made on first use and freed at its exit.
+#[inline]
+pub fn with_thread<R>(use_thread: impl FnOnce(&Thread) -> R) -> Option<R> {
+    let key = (*KEY.get()?)?;
+    // SAFETY: the key exists, and its value is null or a `Slot` that lives until `release`.
+    unsafe {
+        let mut slot = libc::pthread_getspecific(key).cast::<Slot>();
+        if slot.is_null() {
+            let (thread, bookkeeping) = (Thread::default(), Bookkeeping::address());
+            slot = Box::into_raw(Box::new(Slot { thread, bookkeeping }));
+            if libc::pthread_setspecific(key, slot.cast()) != 0 {
+                release(slot.cast());
+                return None;
+            }
+        }
+        Some(use_thread(&(*slot).thread))
+    }
+}
+
+unsafe extern "C" fn release(slot: *mut c_void) {
+    // SAFETY: it is the box from `with_thread`. The key is null by now, so no signal can find it.
+    drop(unsafe { Box::from_raw(slot.cast::<Slot>()) });
+}
+
+extern "C" fn handle(_: c_int, info: &libc::siginfo_t, context: &libc::ucontext_t) {
+    let (Some(&Some(key)), POLL_IN | libc::SI_TIMER) = (KEY.get(), info.si_code) else { return };
+    // SAFETY: as in `with_thread`.
+    let Some(slot) = (unsafe { libc::pthread_getspecific(key).cast::<Slot>().as_ref() }) else {
+        return;
+    };
+    // SAFETY: the mark belongs to this thread, whose thread-locals outlive its keys.
+    let bookkeeping = unsafe { slot.bookkeeping.read_volatile() };
+    let [ip, sp, bp] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP]
+        .map(|register| context.uc_mcontext.gregs[register as usize] as u64);
+    let errno = errno::errno();
+    slot.thread.interrupt(Registers { ip, sp, bp }, bookkeeping);
+    errno::set_errno(errno);
+}

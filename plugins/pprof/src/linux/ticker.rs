@@ -1,0 +1,154 @@
+//! Decides when a thread is sampled, so that every moment of its CPU time has the same chance.
+//!
+//! The clock runs on between actions, because starting it costs more than a small action does. It
+//! stops once the thread has been idle for a while, and later resumes in step with its old beat.
+
+use super::clocks::{Event, Timer, scheduler_tick, thread_time};
+use super::random;
+use actprof_arena::fork_generation;
+use std::ffi::c_int;
+use std::io;
+use std::time::{Duration, Instant};
+
+/// Nanoseconds in which a signal is sure enough to arrive, and below which perf's timer is unfit.
+const SHORTEST_WAIT: u64 = 50_000;
+/// How many ticks in a row may find that no action has run before the clock stops.
+const IDLE_TICKS: u32 = 8;
+
+/// What a signal amounts to.
+pub enum Tick {
+    /// A sample that stands for so many nanoseconds.
+    Due(u64),
+    /// A sample that must be dropped, or the thread would do nothing but take samples.
+    TooSoon,
+}
+
+enum Source {
+    /// `wait` is the event's period while that is set to reach the beat and not to keep it.
+    Event { event: Event, wait: Option<u64> },
+    /// `credit` is the CPU time since a sample was last due.
+    Timer { timer: Timer, previous: Option<u64>, credit: u64 },
+}
+
+pub struct Ticker {
+    source: Source,
+    period: u64,
+    generation: u32,
+    running: bool,
+    /// A reading of the thread's clock, plus a period, at which a tick fell or could have.
+    beat: u64,
+    idle_ticks: u32,
+    handled: Option<Instant>,
+}
+
+impl Ticker {
+    pub fn open(signal: c_int, period: u64) -> io::Result<Self> {
+        // A forked attempt may be over within a period, so even the first tick must fall at random.
+        let phase = random() % period;
+        let source = match Event::open(signal, period) {
+            Ok(event) => Source::Event { event, wait: None },
+            Err(_) => Source::Timer { timer: Timer::open(signal)?, previous: None, credit: phase },
+        };
+        let generation = fork_generation();
+        Ok(Self {
+            source,
+            period,
+            generation,
+            running: false,
+            beat: phase,
+            idle_ticks: 0,
+            handled: None,
+        })
+    }
+
+    /// Whether it can serve a sampler with this period.
+    #[inline]
+    pub fn suits(&self, period: u64) -> bool {
+        let is_closed = || matches!(&self.source, Source::Event { event, .. } if !event.is_open());
+        self.period == period
+            && self.generation == fork_generation()
+            && (self.running || !is_closed())
+    }
+
+    pub fn is_timer(&self) -> bool {
+        matches!(self.source, Source::Timer { .. })
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running
+    }
+
+    /// An action begins.
+    #[inline]
+    pub fn run(&mut self) {
+        self.idle_ticks = 0;
+        if std::mem::replace(&mut self.running, true) {
+            return;
+        }
+        match &mut self.source {
+            Source::Event { event, wait } => {
+                let since_beat = (thread_time() + self.period - self.beat) % self.period;
+                *wait = Some(aim(event, self.period - since_beat));
+            }
+            Source::Timer { timer, previous, .. } => {
+                *previous = None;
+                timer.start();
+            }
+        }
+    }
+
+    /// A signal has come.
+    pub fn tick(&mut self) -> Option<Tick> {
+        if !self.running {
+            return None;
+        }
+        let period = self.period;
+        match &mut self.source {
+            Source::Event { event, wait } => {
+                let Some(waited) = wait.take() else {
+                    let rest = Duration::from_nanos(period / 4);
+                    let rested = self.handled.is_none_or(|at| at.elapsed() >= rest);
+                    return Some(if rested { Tick::Due(period) } else { Tick::TooSoon });
+                };
+                let late = event.elapsed().saturating_sub(waited);
+                if late >= waited {
+                    // The tick fell in the kernel, and this is only the short period's repetition.
+                    *wait = Some(aim(event, period - late % period));
+                    return None;
+                }
+                event.start(period);
+                Some(Tick::Due(period))
+            }
+            Source::Timer { previous, credit, .. } => {
+                let now = thread_time();
+                let spent = previous.replace(now).map_or_else(scheduler_tick, |then| now - then);
+                let is_due = *credit + spent >= period;
+                *credit = (*credit + spent) % period;
+                is_due.then_some(Tick::Due(spent.max(period)))
+            }
+        }
+    }
+
+    /// The tick has been dealt with.
+    pub fn rest(&mut self, in_action: bool) {
+        self.handled = Some(Instant::now());
+        self.idle_ticks = if in_action { 0 } else { self.idle_ticks + 1 };
+        if self.idle_ticks > IDLE_TICKS {
+            self.running = false;
+            self.beat = thread_time() % self.period;
+            match &self.source {
+                Source::Event { event, .. } => event.stop(),
+                Source::Timer { timer, .. } => timer.stop(),
+            }
+        }
+    }
+}
+
+/// Makes the next tick fall `delay` nanoseconds after this returns. Returns the period that it set.
+fn aim(event: &Event, delay: u64) -> u64 {
+    let padding = if delay < SHORTEST_WAIT { SHORTEST_WAIT } else { 0 };
+    event.start(delay + padding);
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_nanos(padding) {}
+    delay + padding
+}

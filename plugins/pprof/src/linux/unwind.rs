@@ -1,0 +1,91 @@
+//! Walks a stack from a sample's innermost frame out to its action, without allocating.
+
+use super::modules::Unwinder;
+use super::stack::Registers;
+use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64};
+use framehop::{FrameAddress, MustNotAllocateDuringUnwind, Unwinder as _};
+
+/// The most frames that a sample keeps.
+pub const MAX_FRAMES: usize = 1024;
+/// How many callers of `begin` are noted to find where an action without a hint starts.
+pub const MAX_CALLERS: usize = 40;
+
+pub type Cache = CacheX86_64<MustNotAllocateDuringUnwind>;
+
+/// Where an action's frames end.
+#[derive(Clone, Copy)]
+pub enum Boundary<'a> {
+    /// At the frame that holds this address, which is not the action's.
+    Hint(u64),
+    /// At the innermost frame that was already there when the action began. It is kept, as it may
+    /// do the work itself. Each is known by its caller's stack pointer and its return address.
+    Callers(&'a [[u64; 2]]),
+}
+
+/// Why a walk stopped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Complete,
+    Truncated,
+    /// The cursor is at code that the unwinder has not been told about.
+    UnknownCode,
+}
+
+pub struct Walk<'a, Read> {
+    pub unwinder: &'a Unwinder,
+    pub cache: &'a mut Cache,
+    pub read: Read,
+    pub at: Registers,
+    /// Whether `at.ip` is a return address, and so lies just past the call.
+    pub returned: bool,
+}
+
+impl<Read: Fn(u64) -> Option<u64>> Walk<'_, Read> {
+    /// Moves to the caller.
+    fn step(&mut self) -> Option<()> {
+        let Registers { ip, sp, bp } = self.at;
+        let address = match self.returned {
+            true => FrameAddress::from_return_address(ip)?,
+            false => FrameAddress::from_instruction_pointer(ip),
+        };
+        let mut registers = UnwindRegsX86_64::new(ip, sp, bp);
+        let read = &mut |address| (self.read)(address).ok_or(());
+        let caller = self.unwinder.unwind_frame(address, &mut registers, self.cache, read);
+        let ip = caller.ok()?.filter(|&ip| ip != 0)?;
+        (self.at, self.returned) = (Registers { ip, sp: registers.sp(), bp: registers.bp() }, true);
+        Some(())
+    }
+
+    /// The frames for a [`Boundary::Callers`].
+    pub fn callers(mut self) -> impl Iterator<Item = [u64; 2]> {
+        std::iter::from_fn(move || self.step().map(|()| [self.at.sp, self.at.ip])).take(MAX_CALLERS)
+    }
+
+    /// Appends an address in each frame, innermost first, and at most [`MAX_FRAMES`] of them.
+    pub fn trace(
+        &mut self,
+        boundary: Boundary,
+        is_known: impl Fn(u64) -> bool,
+        frames: &mut Vec<u64>,
+    ) -> End {
+        for _ in 0..MAX_FRAMES {
+            let address = self.at.ip.saturating_sub(self.returned.into());
+            if !is_known(address) {
+                return End::UnknownCode;
+            }
+            let stepped = self.step().is_some();
+            if stepped && matches!(boundary, Boundary::Hint(hint) if self.at.sp > hint) {
+                return End::Complete;
+            }
+            frames.push(address);
+            match boundary {
+                _ if !stepped => break,
+                Boundary::Callers(all) if all.contains(&[self.at.sp, self.at.ip]) => {
+                    return End::Complete;
+                }
+                _ => {}
+            }
+        }
+        End::Truncated
+    }
+}
