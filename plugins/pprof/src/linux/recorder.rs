@@ -42,6 +42,8 @@ pub struct Recorder {
     span: u64,
     /// Whether the clock has ticked since the last look at the loader.
     ticked: bool,
+    /// Whether that look found a change. A library that came for one action often leaves after it.
+    unsettled: bool,
     dropped: u64,
 }
 
@@ -59,6 +61,7 @@ impl Recorder {
             words: Vec::with_capacity(MAX_WORDS),
             span: random(),
             ticked: false,
+            unsettled: false,
             dropped: 0,
         }
     }
@@ -70,7 +73,7 @@ impl Recorder {
     /// `here` is in a frame that is still running. `resumed` says that the clock was standing.
     #[inline]
     pub fn begin(&mut self, action: &Action, here: Registers, resumed: bool) {
-        if self.ticked || resumed {
+        if self.ticked || self.unsettled || resumed {
             self.follow_loader();
         }
         let hint = action.hints().frame;
@@ -107,7 +110,8 @@ impl Recorder {
     /// Takes the loader's lock, which is why it is done once a tick and not once an action.
     #[cold]
     fn follow_loader(&mut self) {
-        if self.snapshot.changes != loader::changes() {
+        self.unsettled = self.snapshot.changes != loader::changes();
+        if self.unsettled {
             self.snapshot = self.shared.snapshot(Some(&self.snapshot));
             if self.ticked {
                 let (log, snapshot) = (&self.shared.log, self.snapshot.id);
