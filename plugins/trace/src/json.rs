@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread::{self, JoinHandle};
 
 const HEAD: &[u8] = br#"{"displayTimeUnit":"ns","traceEvents":["#;
 const TAIL: &[u8] = b"\n]}\n";
-/// Small enough to stay in the processor's cache between formatting and writing.
-const BUFFER: usize = 128 << 10;
+const BUFFER: usize = 512 << 10;
 
 /// `text` as a JSON string.
 pub fn quote(text: &[u8]) -> String {
@@ -21,7 +22,9 @@ pub struct Timeline {
     start: u64,
     is_empty: bool,
     buffer: Vec<u8>,
-    written: io::Result<()>,
+    full_buffers: SyncSender<Vec<u8>>,
+    /// The kernel takes about as long to store the text as it takes to make it.
+    writer: JoinHandle<io::Result<()>>,
 }
 
 impl Timeline {
@@ -38,8 +41,10 @@ impl Timeline {
             return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
         }
         file.seek(SeekFrom::Start(start))?;
-        let (is_empty, buffer) = (start == HEAD.len() as u64, Vec::with_capacity(2 * BUFFER));
-        Ok(Self { file, start, is_empty, buffer, written: Ok(()) })
+        let ((full_buffers, queue), mut out) = (sync_channel::<Vec<u8>>(2), file.try_clone()?);
+        let write = move || queue.iter().try_for_each(|buffer| out.write_all(&buffer));
+        let (writer, is_empty) = (thread::Builder::new().spawn(write)?, start == HEAD.len() as u64);
+        Ok(Self { file, start, is_empty, buffer: vec![], full_buffers, writer })
     }
 
     /// Starts the next event.
@@ -70,22 +75,23 @@ impl Timeline {
     }
 
     fn flush(&mut self) {
-        if self.written.is_ok() {
-            self.written = self.file.write_all(&self.buffer);
-        }
-        self.buffer.clear();
+        let full = std::mem::replace(&mut self.buffer, Vec::with_capacity(2 * BUFFER));
+        // Fails only when the writer has ended with an error.
+        let _ = self.full_buffers.send(full);
     }
 
     /// Ends the file. If not all could be written, it is put back as it was.
     pub fn close(mut self) -> io::Result<()> {
         self.buffer.extend_from_slice(TAIL);
         self.flush();
-        if self.written.is_err() {
+        drop(self.full_buffers);
+        let written = self.writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        if written.is_err() {
             self.file.set_len(self.start + TAIL.len() as u64)?;
             self.file.seek(SeekFrom::Start(self.start))?;
             self.file.write_all(TAIL)?;
         }
-        self.written
+        written
     }
 }
 

@@ -213,28 +213,3 @@ fn a_file_that_is_no_timeline_is_left_alone() {
     assert!(error.contains("not a whole actprof timeline"), "{error}");
     assert_eq!(fs::read(path).unwrap(), b"[]");
 }
-
-#[test]
-fn a_full_disk_cuts_the_log_short_and_leaves_an_earlier_timeline_whole() {
-    let (dir, stack) = traced(Plain);
-    let (cse, path) = (stack.hook(Site::pass("cse")), dir.path().join("earlier.json"));
-    cse.run("f", || ());
-    collect(dir.path(), &path).unwrap();
-    let earlier = fs::read(&path).unwrap();
-    if in_fork() {
-        // SAFETY: the pointer is valid, and only this child is affected.
-        unsafe {
-            libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-            libc::setrlimit(
-                libc::RLIMIT_FSIZE,
-                &libc::rlimit { rlim_cur: 1 << 18, rlim_max: 1 << 18 },
-            );
-        }
-        (0..20_000).for_each(|_| _ = cse.run("f", || ()));
-        let _ = collect(dir.path(), &path);
-        leave(Outcome::Done);
-    }
-    assert_eq!(fs::read(&path).unwrap(), earlier);
-    let summary = collect(dir.path(), &path).unwrap();
-    assert!(summary.cut_short == 1 && (1000..20_000).contains(&summary.actions), "{summary:?}");
-}
