@@ -53,6 +53,9 @@ impl std::ops::AddAssign for Weight {
 }
 
 impl Profile {
+    /// How the warning starts that more samples would make untrue.
+    pub const TOO_FEW: &str = "too few samples for a flamegraph";
+
     /// Reads what [`Self::write`] left in `dir`. The profile is empty if nothing is there.
     pub fn read(dir: &Path) -> io::Result<Self> {
         match std::fs::read(dir.join(PPROF_FILE)) {
@@ -105,6 +108,15 @@ impl Profile {
         (nanoseconds > 0).then(|| samples as f64 * 1e9 / nanoseconds as f64)
     }
 
+    /// `perf-event`, or `cpu-timer` if any samples came from a thread that was denied perf events.
+    pub fn clock(&self) -> Option<&'static str> {
+        (!self.stacks.is_empty()).then_some(if self.used_timer {
+            "cpu-timer"
+        } else {
+            "perf-event"
+        })
+    }
+
     /// One line on the amount of data, the rate reached and the clock.
     pub fn summary(&self) -> String {
         let Some(rate) = self.rate() else { return "no samples".into() };
@@ -128,15 +140,10 @@ impl Profile {
         let mut warnings: Vec<String> = self.problems.iter().cloned().collect();
         let (samples, lost) = (self.samples(), self.lost);
         if samples < FEW_SAMPLES {
-            let result = match samples {
-                0 => "there are no samples, and so no flamegraph".into(),
-                _ => {
-                    format!("the flamegraph has only {samples} of the hundreds of samples it needs")
-                }
-            };
             warnings.push(format!(
-                "{result}: the sampled actions took too little CPU time; run them more often with \
-                 --repeat SEL=N"
+                "{} ({samples}): the sampled actions took too little CPU time; run them more \
+                 often with --repeat SEL=N",
+                Self::TOO_FEW
             ));
         }
         if lost >= FEW_SAMPLES && lost * 20 > samples {

@@ -18,14 +18,16 @@ fn a_stack_is_the_actions_the_unit_and_the_frames_of_the_innermost_body() {
             pattern.run("f3", || beta(2000));
         });
     });
-    let (profile, closure) = (rig.profile(), "::{{closure}};");
+    let profile = rig.profile();
     let folded = profile.folded();
-    let outer = count(&folded, &["[pass] cse;[unit] f3;sampling::", closure, "common::alpha "]);
-    let inner =
-        count(&folded, &["[pass] cse;[pattern] Fold;[unit] f3;sampling::", "common::beta "]);
+    let outer = count(&folded, &["[pass] cse;[unit] f3;sampling::", "common::alpha "]);
+    let inner = count(&folded, &["[pass] cse;[pattern] Fold;[unit] f3;sampling::", "::beta "]);
     assert!(outer > 20 && inner > 20, "{folded}");
     assert!(!folded.contains("actprof_") && !folded.contains("test::"), "{folded}");
     assert_eq!((profile.truncated(), profile.samples()), (0, rig.recorded()));
+    // The actions, the unit, the closure unless it was inlined, and the function.
+    let mut nested = folded.lines().filter(|line| line.contains("::beta "));
+    assert!(nested.all(|line| line.split(';').count() <= 5), "{folded}");
     let of_pattern = rig.totals.row("pattern", "Fold", "f3").metrics[SAMPLES];
     assert_eq!(of_pattern as u64, count(&folded, &["[pattern]"]));
 }
