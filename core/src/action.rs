@@ -71,6 +71,8 @@ pub enum Outcome {
 pub struct Hints {
     /// The compilation runs nothing beside this action, so any other busy thread is its helper.
     pub exclusive: bool,
+    /// Actions nested in this one ran on other threads. The host sets it before the end.
+    pub handed_off: bool,
     /// An address in the stack frame that calls the action's body. The body's frames lie below it.
     pub frame: Option<usize>,
 }

@@ -1,0 +1,72 @@
+//! What can be known of a command before it runs.
+
+use anyhow::{Context, Result};
+use object::read::ReadCache;
+use object::read::elf::{ElfFile64, ProgramHeader};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Programs that only start compilers. Anything else may be one, or load one later.
+const BUILD_TOOLS: &[&str] = &[
+    "bash", "bazel", "cargo", "cmake", "ctest", "dash", "env", "gmake", "make", "meson", "ninja",
+    "rustup", "sh", "timeout", "xargs", "zsh",
+];
+
+pub struct Program {
+    pub path: PathBuf,
+    /// The shared libraries that it starts with.
+    libraries: Vec<PathBuf>,
+}
+
+impl Program {
+    pub fn find(name: &OsStr) -> Result<Self> {
+        let path = which::which(name).ok();
+        let path = path.with_context(|| {
+            format!("cannot find the program {name:?}; check its spelling and PATH")
+        })?;
+        Ok(Self { libraries: libraries(&path).unwrap_or_default(), path })
+    }
+
+    /// The library whose file name starts with `prefix`.
+    pub fn library(&self, prefix: &str) -> Option<&Path> {
+        let has_prefix = |path: &&Path| {
+            path.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
+        };
+        self.libraries.iter().map(PathBuf::as_path).find(has_prefix)
+    }
+
+    pub fn is_build_tool(&self) -> bool {
+        self.path.file_name().is_some_and(|name| BUILD_TOOLS.iter().any(|tool| name == *tool))
+    }
+
+    /// Why the command may have dispatched no action, and what to do then.
+    pub fn without_host(&self) -> String {
+        let name = self.path.display();
+        if self.library("libMLIR").is_some() {
+            return format!("{name} has MLIR but ran no pass manager; give it passes to run");
+        }
+        format!(
+            "nothing that {name} started ran passes from a shared libMLIR; a compiler that links it \
+             statically needs the plugin flag or the attach call of docs/hosts.md"
+        )
+    }
+}
+
+/// Asks the program's own dynamic linker, which runs none of the program for this.
+fn libraries(program: &Path) -> Option<Vec<PathBuf>> {
+    let file = ReadCache::new(File::open(program).ok()?);
+    let elf = ElfFile64::<object::Endianness, _>::parse(&file).ok()?;
+    let mut segments = elf.elf_program_headers().iter();
+    let linker = segments.find_map(|segment| segment.interpreter(elf.endian(), &file).ok()?)?;
+    let listing = Command::new(OsStr::from_bytes(linker))
+        .arg("--list")
+        .arg(program.canonicalize().ok()?)
+        .output()
+        .ok()?;
+    let listing = String::from_utf8_lossy(&listing.stdout);
+    let path = |line: &str| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0.into());
+    Some(listing.lines().filter_map(path).collect())
+}

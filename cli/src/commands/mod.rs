@@ -1,0 +1,5 @@
+//! One file for each command. Each has `Args`, whose `execute` returns the exit code.
+
+pub mod list;
+pub mod report;
+pub mod run;

@@ -1,0 +1,66 @@
+//! The `actprof` program. It has no API; the crates that it is made of do.
+
+mod attach;
+mod commands;
+mod compile;
+mod process;
+mod progress;
+#[allow(unsafe_code)]
+mod sys;
+mod view;
+
+use clap::{Parser, Subcommand};
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+/// Bad usage, a missing tool, or data that cannot be used.
+const EXIT_REFUSED: u8 = 2;
+/// `--strict` met a warning.
+const EXIT_WARNED: u8 = 4;
+
+const SELECTOR_HELP: &str = "\
+A selector (SEL) is [!][kind:]name[@unit][#runs], and outer/inner nests two:
+  cse                       the pass, by any of its spellings
+  'convert-*@main'          passes by glob, on one function
+  'cse@f3#2'                its second run on f3
+  'canonicalize/pattern:*'  the patterns that it tries
+  '!inline'                 leaves out what another use of the flag selected";
+
+/// Profile exactly the compiler work that you select.
+#[derive(Parser)]
+#[command(name = "actprof", version, after_help = SELECTOR_HELP, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a compiler with handlers around the selected actions
+    #[command(after_help = SELECTOR_HELP)]
+    Run(commands::run::Args),
+    /// Show what can be selected in a compile, with run counts
+    #[command(after_help = SELECTOR_HELP)]
+    List(commands::list::Args),
+    /// Print the results in one or more folders
+    Report(commands::report::Args),
+}
+
+/// Runs the program.
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(args) => args.execute(),
+        Command::List(args) => args.execute(),
+        Command::Report(args) => args.execute(),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        // A reader such as `head` has seen enough, which needs no message.
+        if error
+            .downcast_ref()
+            .is_none_or(|error: &std::io::Error| error.kind() != ErrorKind::BrokenPipe)
+        {
+            actprof_runtime::say("error", &format!("{error:#}"));
+        }
+        EXIT_REFUSED
+    }))
+}

@@ -1,0 +1,53 @@
+//! Aligned columns.
+
+use super::printable;
+use unicode_width::UnicodeWidthStr;
+
+/// A C++ name can be thousands of characters long; it must not widen every other row.
+const WIDEST_PADDING: usize = 48;
+
+/// Columns of numbers, then columns of names, which come last because they can be long.
+pub struct Grid {
+    number_columns: usize,
+    /// The first is the heading.
+    rows: Vec<Vec<String>>,
+    /// Lines that follow the table.
+    pub notes: Vec<String>,
+}
+
+impl Grid {
+    pub fn new(numbers: &[&str], names: &[&str]) -> Self {
+        let heading = numbers.iter().chain(names).map(|title| printable(title)).collect();
+        Self { number_columns: numbers.len(), rows: vec![heading], notes: vec![] }
+    }
+
+    pub fn push(&mut self, cells: Vec<String>) {
+        self.rows.push(cells);
+    }
+
+    pub fn text(&self) -> String {
+        let width = |column: usize| {
+            let widths =
+                self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width());
+            widths.filter(|&width| width <= WIDEST_PADDING).max().unwrap_or(0)
+        };
+        let widths: Vec<_> = (0..self.rows[0].len()).map(width).collect();
+        let line = |row: &Vec<String>| {
+            let padded = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
+                if column < self.number_columns {
+                    padding + cell
+                } else {
+                    format!("{cell}{padding}")
+                }
+            });
+            padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        };
+        self.rows
+            .iter()
+            .map(line)
+            .chain(self.notes.iter().cloned())
+            .map(|line| line + "\n")
+            .collect()
+    }
+}

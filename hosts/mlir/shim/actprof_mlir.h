@@ -1,0 +1,20 @@
+// Attaches actprof to an MLIR context.
+// SPDX-License-Identifier: MIT OR Apache-2.0
+#ifndef ACTPROF_MLIR_H
+#define ACTPROF_MLIR_H
+
+namespace mlir {
+class MLIRContext;
+} // namespace mlir
+
+namespace actprof {
+
+/// Sends the context's actions through the handlers that the ACTPROF variable
+/// asks for or, where that is unset, `flags`. An action handler that the
+/// context already has keeps working, so call this after registering yours.
+/// Returns whether there are handlers; without any, the context is untouched.
+bool attach(mlir::MLIRContext &context, const char *flags = nullptr);
+
+} // namespace actprof
+
+#endif

@@ -1,0 +1,26 @@
+/* What the loader's files share. */
+#ifndef ACTPROF_LOADER_H
+#define ACTPROF_LOADER_H
+
+#define EXPORT __attribute__((visibility("default")))
+
+#define RUNTIME_NAME "libactprof.so.1"
+#define MLIR_RUN "_ZN4mlir11PassManager3runEPNS_9OperationE"
+
+/* The file of the library that holds `address`; empty for the program itself. */
+const char *library_at(const void *address);
+
+/* The definition of `symbol` that the code at `caller` would have reached
+ * without the loader. Ends the process, as the dynamic linker would, if there
+ * is none. */
+void *original(const char *symbol, const void *caller);
+
+/* The function `entry` of the shim for the `host` library that holds the
+ * address `code`, or NULL where there is nothing to do or it cannot be done. */
+void *shim_entry(const char *host, const void *code, const char *entry);
+
+/* Tells the runtime, if it is loaded, that the process is about to leave.
+ * Async-signal-safe. */
+void announce_exit(void);
+
+#endif

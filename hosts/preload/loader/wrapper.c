@@ -1,0 +1,43 @@
+/* Restarts the compilers of a build under Valgrind, and no other program. */
+#include "loader.h"
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+static bool is_compiler(void) {
+  bool found = dlsym(RTLD_NEXT, MLIR_RUN) || dlsym(RTLD_DEFAULT, "actprof_start");
+  dlerror();
+  return found;
+}
+
+/* glibc hands constructors the arguments of main. */
+__attribute__((constructor)) static void restart_under_wrapper(int argc, char **argv) {
+  const char *wrapper = getenv("ACTPROF_WRAPPER");
+  const char *preloads = getenv("LD_PRELOAD");
+  if (!wrapper || argc < 1 || (preloads && strstr(preloads, "vgpreload")) || !is_compiler())
+    return;
+  char *text = strdup(wrapper);
+  char **words = (char **)calloc(strlen(wrapper) + (size_t)argc + 1, sizeof *words);
+  if (text && words) {
+    size_t count = 0;
+    for (char *word = text, *end; (end = strchr(word, '\x1f')); word = end + 1) {
+      *end = '\0';
+      words[count++] = word;
+    }
+    /* The path that it was started by keeps a name such as clang++. For a
+     * script that path is the script's, and argv[0] is the interpreter's. */
+    char *path = (char *)getauxval(AT_EXECFN); // NOLINT(performance-no-int-to-ptr)
+    words[count++] = strchr(argv[0], '/') && access(argv[0], X_OK) == 0 ? argv[0] : path;
+    for (int i = 1; i < argc; i++)
+      words[count++] = argv[i];
+    if (count > (size_t)argc)
+      execv(words[0], words);
+  }
+  /* The compile goes on as it is, and the plugin says that Valgrind is missing. */
+  free((void *)words);
+  free(text);
+}

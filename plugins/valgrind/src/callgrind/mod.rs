@@ -1,0 +1,14 @@
+//! Callgrind zones, and reading what they dump.
+//!
+//! Callgrind has no request that reads its counter. So each stretch between two edges of selected
+//! actions is dumped, with a [`Label`] that lists the open ones, and the counts are read from the
+//! dumps afterwards.
+
+mod instrumentation;
+mod label;
+mod profile;
+mod zones;
+
+pub use label::{Label, Zone};
+pub use profile::{Dump, Profile, Profiles};
+pub use zones::{Callgrind, ZONES};

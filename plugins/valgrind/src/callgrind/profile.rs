@@ -1,0 +1,221 @@
+//! Reading and summing files in Callgrind's format, with lines as positions and one event.
+
+use super::Label;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, Write};
+
+/// An index into [`Profiles::names`]. 0 is `???`.
+type Name = usize;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Function {
+    object: Name,
+    file: Name,
+    name: Name,
+}
+
+/// A line of a function, or a call made on it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Place {
+    function: Function,
+    /// Not the function's own where code was inlined.
+    file: Name,
+    line: u64,
+    callee: Option<(Function, u64)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    calls: u64,
+    instructions: u64,
+}
+
+/// Costs by place.
+#[derive(Default)]
+pub struct Profile {
+    costs: FxHashMap<Place, Cost>,
+    /// The instructions in all.
+    pub total: u64,
+}
+
+impl Profile {
+    /// Adds a profile that was read by the same [`Profiles`].
+    pub fn add(&mut self, other: &Self) {
+        self.total = self.total.saturating_add(other.total);
+        other.costs.iter().for_each(|(&place, &cost)| self.charge(place, cost));
+    }
+
+    fn charge(&mut self, place: Place, cost: Cost) {
+        let sum = self.costs.entry(place).or_default();
+        sum.calls = sum.calls.saturating_add(cost.calls);
+        sum.instructions = sum.instructions.saturating_add(cost.instructions);
+    }
+}
+
+/// One whole part of a file.
+#[derive(Default)]
+pub struct Dump {
+    /// `None` for a dump that no zone asked for, such as the one at exit.
+    pub label: Option<Label>,
+    /// Its costs.
+    pub profile: Profile,
+}
+
+/// Reads and writes profiles, and holds the names that they share.
+pub struct Profiles {
+    names: Vec<String>,
+    indices: FxHashMap<String, Name>,
+}
+
+impl Default for Profiles {
+    fn default() -> Self {
+        Self { names: vec!["???".into()], indices: [("???".into(), 0)].into_iter().collect() }
+    }
+}
+
+/// Where a file has got to.
+#[derive(Default)]
+struct Cursor {
+    /// What each `(7)` stands for, by the key's table: objects, files or functions.
+    abbreviations: [FxHashMap<u64, Name>; 3],
+    function: Function,
+    file: Name,
+    line: u64,
+    callee_object: Option<Name>,
+    callee_file: Option<Name>,
+    callee_name: Name,
+    /// The count and target line of a call whose cost is on the next line.
+    call: Option<(u64, u64)>,
+}
+
+const OBJECTS: usize = 0;
+const FILES: usize = 1;
+const FUNCTIONS: usize = 2;
+
+impl Profiles {
+    /// Hands over each part that reaches its `totals:` line. One that is cut short is dropped.
+    pub fn read(&mut self, mut input: impl BufRead, mut visit: impl FnMut(Dump)) -> io::Result<()> {
+        let (mut cursor, mut dump, mut bytes) = (Cursor::default(), Dump::default(), vec![]);
+        while input.read_until(b'\n', &mut bytes)? > 0 && bytes.pop() == Some(b'\n') {
+            let line = String::from_utf8_lossy(&bytes);
+            if let Some(total) = line.strip_prefix("totals:") {
+                // Not `summary:`, which is wrong once the counters have been zeroed or stopped.
+                dump.profile.total = number(total.split_whitespace().next());
+                visit(std::mem::take(&mut dump));
+            } else if let Some(label) = line.strip_prefix("desc: Trigger: Client Request: ") {
+                dump = Dump { label: Label::parse(label), profile: Profile::default() };
+            } else if line
+                .starts_with(|first: char| first.is_ascii_digit() || "+-*".contains(first))
+            {
+                cursor.charge(&line, &mut dump.profile);
+            } else if let Some((key, value)) = line.split_once('=') {
+                self.assign(&mut cursor, key, value);
+            }
+            bytes.clear();
+        }
+        Ok(())
+    }
+
+    fn assign(&mut self, cursor: &mut Cursor, key: &str, value: &str) {
+        let mut name = |table: usize| self.resolve(&mut cursor.abbreviations[table], value);
+        match key {
+            "ob" => cursor.function.object = name(OBJECTS),
+            "fl" | "fi" | "fe" => cursor.file = name(FILES),
+            "fn" => (cursor.function.name, cursor.function.file) = (name(FUNCTIONS), cursor.file),
+            "cob" => cursor.callee_object = Some(name(OBJECTS)),
+            "cfi" | "cfl" => cursor.callee_file = Some(name(FILES)),
+            "cfn" => cursor.callee_name = name(FUNCTIONS),
+            "calls" => {
+                let mut fields = value.split_whitespace();
+                cursor.call = Some((number(fields.next()), cursor.position(fields.next())));
+            }
+            _ => {}
+        }
+    }
+
+    /// `(7) name` defines an abbreviation, and `(7)` uses it.
+    fn resolve(&mut self, abbreviations: &mut FxHashMap<u64, Name>, value: &str) -> Name {
+        let split = value.strip_prefix('(').and_then(|rest| rest.split_once(')'));
+        match split.and_then(|(id, name)| Some((id.parse().ok()?, name.trim_start()))) {
+            Some((id, "")) => abbreviations.get(&id).copied().unwrap_or(0),
+            Some((id, name)) => *abbreviations.entry(id).insert_entry(self.intern(name)).get(),
+            None => self.intern(value),
+        }
+    }
+
+    fn intern(&mut self, name: &str) -> Name {
+        self.indices.get(name).copied().unwrap_or_else(|| {
+            self.indices.insert(name.into(), self.names.len());
+            self.names.push(name.into());
+            self.names.len() - 1
+        })
+    }
+
+    /// Writes a profile that `callgrind_annotate` and KCachegrind show under `title`.
+    pub fn write(&self, profile: &Profile, title: &str, mut out: impl Write) -> io::Result<()> {
+        let (title, total) = (title.replace(char::is_control, " "), profile.total);
+        writeln!(out, "# callgrind format\nversion: 1\ncreator: actprof\ncmd: {title}")?;
+        writeln!(out, "desc: Action: {title}\npositions: line\nevents: Ir\nsummary: {total}\n")?;
+        let mut defined = [(); 3].map(|()| vec![false; self.names.len()]);
+        let mut assign = |out: &mut dyn Write, key: &str, table: usize, name: Name| {
+            write!(out, "{key}=({})", name + 1)?;
+            if !std::mem::replace(&mut defined[table][name], true) {
+                write!(out, " {}", self.names[name])?;
+            }
+            writeln!(out)
+        };
+        let (mut function, mut file) = (None, 0);
+        for (place, cost) in profile.costs.iter().collect::<BTreeMap<_, _>>() {
+            if function.replace(place.function) != Some(place.function) {
+                file = place.function.file;
+                assign(&mut out, "ob", OBJECTS, place.function.object)?;
+                assign(&mut out, "fl", FILES, file)?;
+                assign(&mut out, "fn", FUNCTIONS, place.function.name)?;
+            }
+            if std::mem::replace(&mut file, place.file) != place.file {
+                assign(&mut out, "fi", FILES, file)?;
+            }
+            if let Some((callee, line)) = place.callee {
+                assign(&mut out, "cob", OBJECTS, callee.object)?;
+                assign(&mut out, "cfi", FILES, callee.file)?;
+                assign(&mut out, "cfn", FUNCTIONS, callee.name)?;
+                // A call that began before the zone was not counted. With a count of 0,
+                // callgrind_annotate would charge the callee's cost to the caller as well.
+                writeln!(out, "calls={} {line}", cost.calls.max(1))?;
+            }
+            writeln!(out, "{} {}", place.line, cost.instructions)?;
+        }
+        writeln!(out, "\ntotals: {total}")?;
+        out.flush()
+    }
+}
+
+impl Cursor {
+    /// A line number, which may be relative to the last.
+    fn position(&self, field: Option<&str>) -> u64 {
+        match field.unwrap_or("*") {
+            "*" => self.line,
+            relative if relative.starts_with(['+', '-']) => {
+                self.line.saturating_add_signed(relative.parse().unwrap_or(0))
+            }
+            _ => number(field),
+        }
+    }
+
+    fn charge(&mut self, line: &str, profile: &mut Profile) {
+        let mut fields = line.split_whitespace();
+        self.line = self.position(fields.next());
+        let (calls, callee) = self.call.take().map_or((0, None), |(calls, target)| {
+            let object = self.callee_object.take().unwrap_or(self.function.object);
+            let file = self.callee_file.take().unwrap_or(self.file);
+            (calls, Some((Function { object, file, name: self.callee_name }, target)))
+        });
+        let place = Place { function: self.function, file: self.file, line: self.line, callee };
+        profile.charge(place, Cost { calls, instructions: number(fields.next()) });
+    }
+}
+
+fn number(field: Option<&str>) -> u64 {
+    field.and_then(|digits| digits.parse().ok()).unwrap_or(0)
+}

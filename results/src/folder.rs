@@ -1,0 +1,147 @@
+//! A result folder that several runs may share, and in which only actprof's own files are touched.
+
+use crate::{REPORT_FILE, Report};
+use anyhow::{Context, Result, ensure};
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::{Component, Path, PathBuf};
+use tempfile::TempDir;
+
+const WORK_PREFIX: &str = ".actprof-run-";
+
+/// One run's hold on a result folder. Its processes write to a hidden folder inside.
+pub struct Folder {
+    dir: PathBuf,
+    work: TempDir,
+    /// Locked while the run lives, which tells its work folder from one that a killed run left.
+    _alive: File,
+}
+
+/// Hands out the paths of result files while the folder is locked.
+pub struct Outputs<'a> {
+    dir: &'a Path,
+    owned: BTreeSet<String>,
+}
+
+impl Outputs<'_> {
+    /// The path for a result file, such as `callgrind/cse.out`. If a file is there, an earlier run
+    /// wrote it and the new results are to be added to it. Somebody else's file is an error.
+    pub fn claim(&mut self, name: &str) -> Result<PathBuf> {
+        let path = self.check(name)?;
+        fs::create_dir_all(path.parent().unwrap_or(self.dir))?;
+        self.owned.insert(name.into());
+        Ok(path)
+    }
+
+    fn check(&self, name: &str) -> Result<PathBuf> {
+        let path = self.dir.join(name);
+        ensure!(
+            self.owned.contains(name) || path.symlink_metadata().is_err(),
+            "{} is not part of an actprof result; move it, or choose another folder with -o",
+            path.display()
+        );
+        Ok(path)
+    }
+}
+
+impl Folder {
+    /// Makes sure that a run can write its report and `outputs` to `dir`. Changes no result.
+    pub fn open(dir: &Path, outputs: &[&str]) -> Result<Self> {
+        let unwritable =
+            || format!("cannot write to {}; choose another folder with -o", dir.display());
+        fs::create_dir_all(dir).with_context(unwritable)?;
+        let dir = dir.canonicalize().with_context(unwritable)?;
+        let _lock = lock(&dir).with_context(unwritable)?;
+        let earlier = Outputs { owned: earlier_report(&dir)?.files, dir: &dir };
+        outputs.iter().try_for_each(|name| earlier.check(name).map(drop))?;
+        remove_abandoned_work(&dir);
+        let work = tempfile::Builder::new()
+            .prefix(WORK_PREFIX)
+            .tempdir_in(&dir)
+            .with_context(unwritable)?;
+        Ok(Self { _alive: lock(work.path())?, work, dir })
+    }
+
+    /// Where this run's processes write.
+    pub fn work(&self) -> &Path {
+        self.work.path()
+    }
+
+    /// Deletes the earlier result.
+    pub fn clear(&self) -> Result<()> {
+        let _lock = lock(&self.dir)?;
+        for name in earlier_report(&self.dir)?.files.iter().map(String::as_str).chain([REPORT_FILE])
+        {
+            // A report may come from anywhere, so its list must not lead out of the folder.
+            let path = self.dir.join(name);
+            let plain =
+                Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
+            let parent = path
+                .parent()
+                .filter(|parent| parent.canonicalize().is_ok_and(|real| real == *parent));
+            let Some(parent) = parent.filter(|_| plain && path.is_file()) else { continue };
+            fs::remove_file(&path).with_context(|| format!("cannot replace {}", path.display()))?;
+            if parent != self.dir {
+                // Fails, as it should, while other files are there.
+                let _ = fs::remove_dir(parent);
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets `collect` finish `report` and write result files, then adds it to the folder's report.
+    /// Returns the sum, and whether it could be saved.
+    pub fn add(
+        self,
+        mut report: Report,
+        collect: impl FnOnce(&mut Report, &mut Outputs),
+    ) -> (Report, Result<()>) {
+        let (_lock, mut sum) =
+            match lock(&self.dir).and_then(|lock| Ok((lock, earlier_report(&self.dir)?))) {
+                Ok(locked) => locked,
+                Err(error) => return (report, Err(error)),
+            };
+        let mut outputs = Outputs { owned: std::mem::take(&mut sum.files), dir: &self.dir };
+        collect(&mut report, &mut outputs);
+        // On a full disk, this makes room for the report.
+        drop(self.work);
+        sum.merge(report);
+        sum.files = outputs.owned.into_iter().filter(|name| self.dir.join(name).exists()).collect();
+        let saved = save(&sum, &self.dir);
+        (
+            sum,
+            saved.with_context(|| format!("cannot write {}", self.dir.join(REPORT_FILE).display())),
+        )
+    }
+}
+
+fn lock(dir: &Path) -> Result<File> {
+    let file = File::open(dir)?;
+    file.lock()?;
+    Ok(file)
+}
+
+fn earlier_report(dir: &Path) -> Result<Report> {
+    if dir.join(REPORT_FILE).symlink_metadata().is_err() {
+        return Ok(Report::default());
+    }
+    Report::load(dir)
+        .context("a report.json is in the way; move it, or choose another folder with -o")
+}
+
+fn remove_abandoned_work(dir: &Path) {
+    for entry in dir.read_dir().into_iter().flatten().flatten() {
+        let is_work = entry.file_name().to_string_lossy().starts_with(WORK_PREFIX);
+        if is_work && File::open(entry.path()).is_ok_and(|work| work.try_lock().is_ok()) {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
+/// Replaces the report in one step, so that a reader never sees half of one.
+fn save(report: &Report, dir: &Path) -> Result<()> {
+    let staging = tempfile::Builder::new().prefix(WORK_PREFIX).tempdir_in(dir)?;
+    let staged = staging.path().join(REPORT_FILE);
+    report.write_json(File::create(&staged)?)?;
+    Ok(fs::rename(staged, dir.join(REPORT_FILE))?)
+}

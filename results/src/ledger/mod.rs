@@ -1,0 +1,100 @@
+//! One process's rows, kept up to date in a mapped file.
+//!
+//! Everything is a linked list whose nodes are published with a single store, so the file makes
+//! sense at every instant: while the compiler runs, and after it was killed. Each thread has rows
+//! of its own, which the reader sums. Forked children go on in their parent's file. The format is
+//! private: the same build of actprof writes and reads it.
+
+mod read;
+mod write;
+
+pub use read::{Gathered, Progress, read_ledgers, read_progress};
+pub use write::Ledger;
+
+/// How many rows a process keeps before further units are summed as [`OTHER_UNITS`].
+pub const MAX_ROWS: u64 = 200_000;
+/// Longer names are cut to this length.
+pub const MAX_NAME_BYTES: usize = 4096;
+/// How many open actions of one thread can be listed after a crash. Deeper ones are still counted.
+pub const MAX_NESTING: usize = 256;
+/// The unit of the rows that take what [`MAX_ROWS`] leaves out.
+pub const OTHER_UNITS: &str = "(other units)";
+
+const EXTENSION: &str = "ledger";
+const CAPACITY_BYTES: usize = 64 << 20;
+/// Past this, units are summed as well, which leaves room for a row of every name.
+const DETAIL_BYTES: usize = 48 << 20;
+const BUCKETS: usize = 16384;
+
+pub(crate) fn shorten(name: &str) -> &str {
+    &name[..name.floor_char_boundary(MAX_NAME_BYTES)]
+}
+
+// The word offsets within each kind of node. Word 0 of a node is its link.
+
+mod root {
+    use super::BUCKETS;
+    const START: usize = actprof_arena::Arena::FIRST;
+    pub const PROCESSES: usize = START;
+    pub const THREADS: usize = START + 1;
+    pub const NOTES: usize = START + 2;
+    pub const ROW_COUNT: usize = START + 3;
+    pub const ROW_BUCKETS: usize = START + 8;
+    pub const TEXT_BUCKETS: usize = ROW_BUCKETS + BUCKETS;
+    pub const SIZE: usize = TEXT_BUCKETS + BUCKETS - START;
+}
+
+mod process {
+    pub const PID: usize = 1;
+    pub const FINISHED: usize = 2;
+    pub const SIZE: usize = 3;
+}
+
+mod thread {
+    /// The free part of the block from which this thread takes its nodes.
+    pub const FREE: usize = 1;
+    pub const LIMIT: usize = 2;
+    /// Links rows through `row::SIBLING`.
+    pub const ROWS: usize = 3;
+    pub const ENDED: usize = 4;
+    pub const DEPTH: usize = 5;
+    pub const OPEN: usize = 6;
+    pub const SIZE: usize = OPEN + super::MAX_NESTING;
+}
+
+mod text {
+    pub const LENGTH: usize = 1;
+    pub const BYTES: usize = 2;
+}
+
+mod note {
+    pub const TOPIC: usize = 1;
+    pub const TEXT: usize = 2;
+    pub const SIZE: usize = 3;
+}
+
+mod row {
+    pub const SIBLING: usize = 1;
+    pub const THREAD: usize = 2;
+    /// The texts of both, in the high and low half.
+    pub const KIND_AND_NAME: usize = 3;
+    pub const UNIT: usize = 4;
+    pub const RUNS: usize = 5;
+    pub const SKIPPED: usize = 6;
+    pub const REPEATS: usize = 7;
+    pub const INFLATED: usize = 8;
+    pub const CELLS: usize = 9;
+    pub const SIZE: usize = 10;
+}
+
+mod cell {
+    /// Made from the address and length of the metric's name, which is quicker than comparing it.
+    pub const KEY: usize = 1;
+    pub const METRIC: usize = 2;
+    pub const VALUE: usize = 3;
+    pub const FLAGS: usize = 4;
+    pub const SIZE: usize = 5;
+
+    pub const MEASURED: u64 = 1;
+    pub const PARTIAL: u64 = 2;
+}

@@ -1,0 +1,291 @@
+//! The ledger as a sink.
+
+use super::*;
+use actprof_arena::{Arena, fork_generation, pack, store_bytes};
+use actprof_core::{Action, PerSite, Scope, Sink, fold};
+use crossbeam_utils::CachePadded;
+use std::cell::RefCell;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use thread_local::ThreadLocal;
+
+const BLOCK_WORDS: usize = 512;
+
+/// A [`Sink`] whose contents survive any end of the process. It takes no lock.
+pub struct Ledger {
+    arena: Arena,
+    /// The fork generation in the high half, and that generation's process node in the low half.
+    process: AtomicU64,
+    names: PerSite<Option<u64>>,
+    threads: ThreadLocal<CachePadded<RefCell<Local>>>,
+}
+
+#[derive(Default)]
+struct Local {
+    generation: u32,
+    node: Option<usize>,
+    /// The row of each open action, if it has one.
+    open: Vec<Option<usize>>,
+}
+
+impl Ledger {
+    /// Starts a ledger in `dir`.
+    pub fn create(dir: &Path) -> io::Result<Self> {
+        let arena = Arena::create(dir, EXTENSION, CAPACITY_BYTES)?;
+        arena.alloc(root::SIZE).ok_or(io::ErrorKind::StorageFull)?;
+        let ledger = Self {
+            arena,
+            process: 0.into(),
+            names: PerSite::default(),
+            threads: ThreadLocal::new(),
+        };
+        ledger.add_process();
+        Ok(ledger)
+    }
+
+    /// Says that this process is ending in order. Async-signal-safe.
+    pub fn mark_finished(&self) {
+        let node = self.process.load(Relaxed) as u32 as usize;
+        if node != 0 && self.get(node + process::PID) == u64::from(std::process::id()) {
+            self.set(node + process::FINISHED, 1);
+        }
+    }
+
+    #[inline]
+    fn get(&self, at: usize) -> u64 {
+        self.arena[at].load(Relaxed)
+    }
+
+    #[inline]
+    fn set(&self, at: usize, value: u64) {
+        self.arena[at].store(value, Relaxed);
+    }
+
+    /// For words that only this thread writes.
+    #[inline]
+    fn increment(&self, at: usize) {
+        self.set(at, self.get(at) + 1);
+    }
+
+    fn add_process(&self) -> Option<()> {
+        let node = self.arena.alloc(process::SIZE)?;
+        self.set(node + process::PID, std::process::id().into());
+        self.arena.link(root::PROCESSES, node);
+        self.process.store(u64::from(fork_generation()) << 32 | node as u64, Relaxed);
+        Some(())
+    }
+
+    /// This thread's node, made on its first action and again on its first after a fork.
+    #[inline]
+    fn thread(&self, local: &mut Local, action: &Action) -> Option<usize> {
+        local
+            .node
+            .filter(|_| local.generation == fork_generation())
+            .or_else(|| self.add_thread(local, action))
+    }
+
+    #[cold]
+    fn add_thread(&self, local: &mut Local, action: &Action) -> Option<usize> {
+        local.generation = fork_generation();
+        // A child that was forked to repeat an action goes on in the rows of the waiting thread.
+        if action.is_extra() && local.node.is_some() {
+            return local.node;
+        }
+        // What was open at a fork is the parent's to count.
+        local.open.fill(None);
+        // Roomy, so that the lists of two threads are not neighbours in one cache line.
+        local.open.reserve(32);
+        if self.process.load(Relaxed) >> 32 != u64::from(local.generation) && !action.is_extra() {
+            self.add_process();
+        }
+        local.node = self.arena.alloc(thread::SIZE);
+        local.node.inspect(|&node| self.arena.link(root::THREADS, node))
+    }
+
+    /// Takes words from the thread's own block, which keeps its rows off other threads' cache lines.
+    fn alloc(&self, thread: Option<usize>, words: usize) -> Option<usize> {
+        let Some(thread) = thread.filter(|_| words <= BLOCK_WORDS / 4) else {
+            return self.arena.alloc(words);
+        };
+        let mut start = self.get(thread + thread::FREE) as usize;
+        if start + words > self.get(thread + thread::LIMIT) as usize {
+            start = self.arena.alloc(BLOCK_WORDS)?;
+            self.set(thread + thread::LIMIT, (start + BLOCK_WORDS) as u64);
+        }
+        self.set(thread + thread::FREE, (start + words) as u64);
+        Some(start)
+    }
+
+    #[inline]
+    fn text_is(&self, node: usize, wanted: &str) -> bool {
+        self.get(node + text::LENGTH) == wanted.len() as u64
+            && pack(wanted.as_bytes())
+                .zip(node + text::BYTES..)
+                .all(|(word, at)| self.get(at) == word)
+    }
+
+    fn intern(&self, thread: Option<usize>, wanted: &str) -> Option<u64> {
+        let head = root::TEXT_BUCKETS + bucket(0, wanted);
+        let found = self.arena.list(head).find(|&node| self.text_is(node, wanted)).or_else(|| {
+            let node = self.alloc(thread, text::BYTES + wanted.len().div_ceil(8))?;
+            self.set(node + text::LENGTH, wanted.len() as u64);
+            store_bytes(&self.arena[node + text::BYTES..], wanted.as_bytes());
+            self.arena.link(head, node);
+            Some(node)
+        });
+        found.map(|node| node as u64)
+    }
+
+    #[inline]
+    fn shortened<'a>(&self, name: &'a str) -> &'a str {
+        if name.len() <= MAX_NAME_BYTES {
+            return name;
+        }
+        self.warn(&format!(
+            "names are cut to {MAX_NAME_BYTES} bytes; those that start alike share a row"
+        ));
+        shorten(name)
+    }
+
+    #[inline]
+    fn row(&self, thread: usize, action: &Action) -> Option<usize> {
+        let site = action.site();
+        let intern = |name| self.intern(None, self.shortened(name));
+        let names = (*self
+            .names
+            .get_or_init(site, || Some(intern(&site.kind)? << 32 | intern(&site.name)?)))?;
+        let unit = self.shortened(&action.unit().name);
+        self.find_row(thread, names, unit).or_else(|| self.add_row(thread, names, unit))
+    }
+
+    #[inline]
+    fn find_row(&self, thread: usize, names: u64, unit: &str) -> Option<usize> {
+        self.arena.list(row_bucket(thread, names, unit)).find(|&node| {
+            self.get(node + row::KIND_AND_NAME) == names
+                && self.get(node + row::THREAD) == thread as u64
+                && self.text_is(self.get(node + row::UNIT) as usize, unit)
+        })
+    }
+
+    #[cold]
+    fn add_row(&self, thread: usize, names: u64, mut unit: &str) -> Option<usize> {
+        if self.get(root::ROW_COUNT) >= MAX_ROWS || self.arena.used_bytes() >= DETAIL_BYTES {
+            unit = OTHER_UNITS;
+            if let Some(node) = self.find_row(thread, names, unit) {
+                return Some(node);
+            }
+        }
+        let (text, node) = (self.intern(Some(thread), unit)?, self.alloc(Some(thread), row::SIZE)?);
+        self.set(node + row::THREAD, thread as u64);
+        self.set(node + row::KIND_AND_NAME, names);
+        self.set(node + row::UNIT, text);
+        self.arena.link(row_bucket(thread, names, unit), node);
+        self.arena.link(thread + thread::ROWS, node + row::SIBLING);
+        self.arena[root::ROW_COUNT].fetch_add(1, Relaxed);
+        Some(node)
+    }
+
+    /// The metric's cell in the row of this thread's innermost open action.
+    #[inline]
+    fn cell(&self, metric: &'static str) -> Option<usize> {
+        let local = self.threads.get()?.try_borrow().ok()?;
+        let row = (*local.open.last()?).filter(|_| local.generation == fork_generation())?;
+        let key = metric.as_ptr().addr() as u64 ^ (metric.len() as u64) << 48;
+        let found =
+            self.arena.list(row + row::CELLS).find(|&node| self.get(node + cell::KEY) == key);
+        found.or_else(|| self.add_cell(local.node, row, key, metric))
+    }
+
+    #[cold]
+    fn add_cell(&self, thread: Option<usize>, row: usize, key: u64, metric: &str) -> Option<usize> {
+        let (text, node) = (self.intern(thread, metric)?, self.alloc(thread, cell::SIZE)?);
+        self.set(node + cell::KEY, key);
+        self.set(node + cell::METRIC, text);
+        self.arena.link(row + row::CELLS, node);
+        Some(node)
+    }
+
+    fn add_note(&self, topic: &str, text: &str) -> Option<()> {
+        let (topic, text) = (self.intern(None, topic)?, self.intern(None, text)?);
+        let same =
+            |node| self.get(node + note::TEXT) == text && self.get(node + note::TOPIC) == topic;
+        if !self.arena.list(root::NOTES).any(same) {
+            let node = self.arena.alloc(note::SIZE)?;
+            self.set(node + note::TOPIC, topic);
+            self.set(node + note::TEXT, text);
+            self.arena.link(root::NOTES, node);
+        }
+        Some(())
+    }
+}
+
+// Where these give up, the arena has counted a failure, which the reader reports.
+impl Sink for Ledger {
+    fn started(&self, action: &Action) {
+        let Ok(mut local) = self.threads.get_or_default().try_borrow_mut() else { return };
+        let thread = self.thread(&mut local, action);
+        let row = thread.and_then(|thread| self.row(thread, action));
+        if let Some(thread) = thread {
+            if local.open.len() < MAX_NESTING {
+                self.set(thread + thread::OPEN + local.open.len(), row.unwrap_or(0) as u64);
+            }
+            self.set(thread + thread::DEPTH, local.open.len() as u64 + 1);
+        }
+        local.open.push(row);
+    }
+
+    fn record(&self, _: &Action, metric: &'static str, value: i64) {
+        let Some(node) = self.cell(metric) else { return };
+        let flags = self.get(node + cell::FLAGS);
+        let old = self.get(node + cell::VALUE) as i64;
+        let total = if flags & cell::MEASURED == 0 { value } else { fold(metric, old, value) };
+        self.set(node + cell::VALUE, total as u64);
+        self.set(node + cell::FLAGS, flags | cell::MEASURED);
+    }
+
+    fn mark_partial(&self, _: &Action, metric: &'static str) {
+        if let Some(node) = self.cell(metric) {
+            self.arena[node + cell::FLAGS].fetch_or(cell::PARTIAL, Relaxed);
+        }
+    }
+
+    fn ended(&self, action: &Action) {
+        let Ok(mut local) = self.threads.get_or_default().try_borrow_mut() else { return };
+        let row = local.open.pop().flatten();
+        let Some(thread) = local.node.filter(|_| local.generation == fork_generation()) else {
+            return;
+        };
+        if let Some(row) = row {
+            self.increment(row + if action.is_extra() { row::REPEATS } else { row::RUNS });
+            if action.scope().is_some_and(Scope::is_inflated) {
+                self.set(row + row::INFLATED, 1);
+            }
+        }
+        self.set(thread + thread::DEPTH, local.open.len() as u64);
+        self.increment(thread + thread::ENDED);
+    }
+
+    fn skipped(&self, action: &Action) {
+        let Ok(mut local) = self.threads.get_or_default().try_borrow_mut() else { return };
+        let row = self.thread(&mut local, action).and_then(|thread| self.row(thread, action));
+        if let Some(row) = row.filter(|_| !action.is_extra()) {
+            self.increment(row + row::SKIPPED);
+        }
+    }
+
+    fn note(&self, topic: &str, text: &str) {
+        self.add_note(topic, text);
+    }
+}
+
+#[inline]
+fn row_bucket(thread: usize, names: u64, unit: &str) -> usize {
+    root::ROW_BUCKETS + bucket(names ^ (thread as u64) << 16, unit)
+}
+
+#[inline]
+fn bucket(seed: u64, text: &str) -> usize {
+    let mix = |hash: u64, word: u64| (hash.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (pack(text.as_bytes()).fold(mix(0, seed), mix) >> (u64::BITS - BUCKETS.ilog2())) as usize
+}

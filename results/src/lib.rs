@@ -1,0 +1,34 @@
+//! Results, from one process's [`Ledger`] to the [`Report`] in a result [`Folder`].
+//!
+//! ```
+//! use actprof_core::{Handler, Site, Stack};
+//! use actprof_results::{Ledger, read_ledgers};
+//! use std::sync::Arc;
+//!
+//! struct Count;
+//! impl Handler for Count {}
+//!
+//! let dir = tempfile::tempdir()?;
+//! let ledger = Arc::new(Ledger::create(dir.path())?);
+//! let stack = Stack::builder().with(Count).sink(ledger.clone()).build();
+//! stack.hook(Site::pass("cse")).run("main", || ());
+//! ledger.mark_finished();
+//!
+//! let report = read_ledgers(dir.path(), None)?.report;
+//! assert!(report.complete);
+//! assert_eq!((&*report.actions[0].name, report.actions[0].runs), ("cse", 1));
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+
+mod file;
+mod folder;
+mod ledger;
+mod report;
+mod row;
+
+pub use file::{MAX_REPORT_BYTES, REPORT_FILE};
+pub use folder::{Folder, Outputs};
+pub use ledger::{Gathered, Ledger, MAX_NAME_BYTES, MAX_NESTING, MAX_ROWS, OTHER_UNITS, Progress};
+pub use ledger::{read_ledgers, read_progress};
+pub use report::{FORMAT, Name, Report, Unfinished};
+pub use row::{Metrics, Row, Text};

@@ -1,0 +1,120 @@
+//! The numbers of one kind, name and unit.
+
+use actprof_core::fold;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// A name that many rows share.
+pub type Text = Arc<str>;
+
+/// One kind, name and unit, summed over threads and processes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    /// `pass`, `pattern` and so on.
+    pub kind: Text,
+    /// The pipeline spelling.
+    pub name: Text,
+    /// The function or module.
+    pub unit: Text,
+    /// The compiler's own executions.
+    pub runs: u64,
+    /// Vetoed executions.
+    #[serde(default)]
+    pub skipped: u64,
+    /// Extra attempts.
+    #[serde(default)]
+    pub repeats: u64,
+    /// Totals over runs and repeats. What was not measured is absent.
+    #[serde(default)]
+    pub metrics: Metrics,
+    /// The metrics that miss some work or are estimates.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partial: Vec<Text>,
+    /// Whether the metrics hold repeats of a nested action, and the copying for them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inflated: bool,
+}
+
+impl Row {
+    /// What tells rows apart, in the order they are stored.
+    pub fn key(&self) -> (&str, &str, &str) {
+        (&self.kind, &self.name, &self.unit)
+    }
+
+    /// Adds the numbers of `other`.
+    pub fn add(&mut self, other: &Self) {
+        self.runs = self.runs.saturating_add(other.runs);
+        self.skipped = self.skipped.saturating_add(other.skipped);
+        self.repeats = self.repeats.saturating_add(other.repeats);
+        self.inflated |= other.inflated;
+        other.metrics.0.iter().for_each(|(name, value)| self.metrics.add(name, *value));
+        other.partial.iter().for_each(|name| self.mark_partial(name));
+    }
+
+    /// Says that a metric misses some work.
+    pub fn mark_partial(&mut self, metric: &Text) {
+        if !self.partial.contains(metric) {
+            self.partial.push(metric.clone());
+            self.partial.sort();
+        }
+    }
+
+    /// Whether a metric misses some work.
+    pub fn is_partial(&self, metric: &str) -> bool {
+        self.partial.iter().any(|name| &**name == metric)
+    }
+
+    /// Marks the metrics of `other` that were not measured for this row's runs.
+    pub(crate) fn mark_missing(&mut self, other: &Self) {
+        for (name, _) in &other.metrics.0 {
+            if self.runs > 0 && self.metrics.get(name).is_none() {
+                self.mark_partial(name);
+            }
+        }
+    }
+}
+
+/// Values by metric name. A sorted list, because a map for each row would take thrice the memory.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Metrics(Vec<(Text, i64)>);
+
+impl Metrics {
+    /// The value, if it was measured.
+    pub fn get(&self, metric: &str) -> Option<i64> {
+        self.iter().find(|(name, _)| *name == metric).map(|(_, value)| value)
+    }
+
+    /// Every name and value, in name order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.0.iter().map(|(name, value)| (&**name, *value))
+    }
+
+    /// Removes a metric and returns its value.
+    pub fn take(&mut self, metric: &str) -> Option<i64> {
+        self.0.iter().position(|(name, _)| &**name == metric).map(|at| self.0.remove(at).1)
+    }
+
+    /// Combines `value` with the one there, as [`fold`] does.
+    pub fn add(&mut self, metric: &Text, value: i64) {
+        match self.0.binary_search_by(|(name, _)| name.cmp(metric)) {
+            Ok(at) => self.0[at].1 = fold(metric, self.0[at].1, value),
+            Err(at) => {
+                self.0.reserve_exact(1);
+                self.0.insert(at, (metric.clone(), value));
+            }
+        }
+    }
+}
+
+impl Serialize for Metrics {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Metrics {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(BTreeMap::deserialize(deserializer)?.into_iter().collect()))
+    }
+}

@@ -1,0 +1,98 @@
+//! `--callgrind`
+
+use super::*;
+use actprof_filter::print_name;
+use actprof_results::Text;
+use actprof_valgrind::callgrind::{Callgrind, Profile, Profiles, ZONES, Zone};
+use anyhow::ensure;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{BufReader, BufWriter};
+
+const INSTRUCTIONS: &str = "instructions";
+const SELF_INSTRUCTIONS: &str = "self_instructions";
+const DUMPS: &str = "callgrind";
+
+pub struct Entry;
+
+impl Plugin for Entry {
+    fn flag(&self) -> Flag {
+        let help = "Count their instructions under Callgrind, and nothing else";
+        Flag { per_thread: &[INSTRUCTIONS], ..Flag::new("callgrind", Role::Valgrind, help) }
+    }
+
+    fn launch(&self, setup: &Setup, launch: &mut Launch) -> Result<()> {
+        let options = Callgrind::OPTIONS.into_iter().chain(["--combine-dumps=yes"]).map(Into::into);
+        valgrind::launch(
+            setup,
+            launch,
+            options.chain([valgrind::file_option("callgrind-out-file", setup.work, DUMPS)]),
+        )
+    }
+
+    fn handlers(&self, setup: &Setup, _: &dyn Sink) -> Result<Vec<Box<dyn Handler>>> {
+        let callgrind = Callgrind::new().map_err(anyhow::Error::from_boxed)?;
+        let mut handlers: Vec<Box<dyn Handler>> = vec![Box::new(callgrind.idle_watch())];
+        handlers.extend(only(self, setup, callgrind)?);
+        Ok(handlers)
+    }
+
+    fn collect(&self, setup: &Setup, report: &mut Report, outputs: &mut Outputs) -> Result<()> {
+        let (mut reader, mut by_name) = (Profiles::default(), BTreeMap::<String, Profile>::new());
+        let [total, own, zones]: [Text; 3] =
+            [INSTRUCTIONS, SELF_INSTRUCTIONS, ZONES].map(Into::into);
+        for path in actprof_arena::files(setup.work, DUMPS)? {
+            reader.read(BufReader::new(File::open(path)?), |dump| {
+                let Some(label) = dump.label else { return };
+                let mut add = |zone: &Zone, metric, value| {
+                    if let Some(row) = report.row_mut(&zone.kind, &zone.name, &zone.unit) {
+                        row.metrics.add(metric, value);
+                    }
+                };
+                let count = dump.profile.total as i64;
+                label.zones.iter().for_each(|zone| add(zone, &total, count));
+                if let Some(innermost) = label.zones.last() {
+                    add(innermost, &own, count);
+                    add(innermost, &zones, -i64::from(label.ended));
+                }
+                let names: BTreeSet<_> =
+                    label.zones.iter().map(|zone| print_name(&zone.kind, &zone.name)).collect();
+                names
+                    .into_iter()
+                    .for_each(|name| by_name.entry(name).or_default().add(&dump.profile));
+            })?;
+        }
+        let mut undumped = 0;
+        for row in &mut report.actions {
+            if let Some(missing @ 1..) = row.metrics.take(ZONES) {
+                undumped += missing;
+                [&total, &own].into_iter().for_each(|metric| row.mark_partial(metric));
+            }
+        }
+        for (name, mut profile) in by_name {
+            let path = outputs.claim(&file_name(&name))?;
+            if path.exists() {
+                reader.read(BufReader::new(File::open(&path)?), |earlier| {
+                    profile.add(&earlier.profile)
+                })?;
+            }
+            reader.write(&profile, &name, BufWriter::new(File::create(path)?))?;
+        }
+        ensure!(
+            undumped == 0,
+            "the dumps of {undumped} runs are missing; free some disk space, and let actprof start Valgrind"
+        );
+        Ok(())
+    }
+}
+
+/// A name that is no plain file name gets a hash, so that two never share a file.
+fn file_name(action: &str) -> String {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_".contains(character);
+    let plain: String =
+        action.replace(|character| !is_plain(character), "_").chars().take(100).collect();
+    if plain == action {
+        return format!("callgrind/{plain}.out");
+    }
+    format!("callgrind/{plain}-{:08x}.out", crc32fast::hash(action.as_bytes()))
+}

@@ -1,0 +1,49 @@
+//! Starting compilers under Valgrind, for every plugin that needs one of its tools.
+
+use super::Setup;
+use crate::Launch;
+use anyhow::{Context, Result, bail};
+use std::ffi::OsString;
+use std::path::Path;
+
+const LOG: &str = "valgrind-log";
+
+/// `--OPTION=WORK/PID.EXTENSION`, with Valgrind filling in each process's id.
+pub fn file_option(option: &str, work: &Path, extension: &str) -> OsString {
+    format!("--{option}={}/%p.{extension}", work.to_string_lossy().replace('%', "%%")).into()
+}
+
+pub fn launch(
+    setup: &Setup,
+    launch: &mut Launch,
+    options: impl IntoIterator<Item = OsString>,
+) -> Result<()> {
+    let valgrind = which::which("valgrind").ok();
+    launch.compiler_wrapper.push(
+        valgrind.context("valgrind is not on PATH; install it (apt install valgrind)")?.into(),
+    );
+    // The user's own defaults could change the files' format, and the debugger leaves FIFOs behind.
+    launch
+        .compiler_wrapper
+        .extend(["--command-line-only=yes", "--quiet", "--vgdb=no"].map(Into::into));
+    launch.compiler_wrapper.push(file_option("log-file", setup.work, LOG));
+    launch.compiler_wrapper.extend(options);
+    launch.compiler_wrapper.push("--".into());
+    let work = setup.work.to_owned();
+    launch.afterwards.push(Box::new(move || check_logs(&work)));
+    Ok(())
+}
+
+/// The logs keep Valgrind off the compiler's stderr, but its own failures must be seen.
+fn check_logs(work: &Path) -> Result<()> {
+    for path in actprof_arena::files(work, LOG)? {
+        let log = String::from_utf8_lossy(&std::fs::read(path)?).into_owned();
+        let failures = ["valgrind: ", "Valgrind: ", "unhandled instruction"];
+        if let Some(line) =
+            log.lines().find(|line| failures.iter().any(|failure| line.contains(failure)))
+        {
+            bail!("Valgrind could not run the compiler ({}); a newer Valgrind may", line.trim());
+        }
+    }
+    Ok(())
+}

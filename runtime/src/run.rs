@@ -1,0 +1,125 @@
+//! One run, from the checks before it to its report.
+
+use crate::plugins::{Plugin, Setup};
+use crate::{FLAGS_VARIABLE, Options, WORK_VARIABLE, notes};
+use actprof_results::{Folder, Gathered, Report, read_ledgers};
+use anyhow::{Context, Result};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// Checked options and their hold on the result folder.
+pub struct Run {
+    options: Options,
+    folder: Folder,
+}
+
+/// How to start the compiler.
+#[derive(Default)]
+pub struct Launch {
+    /// Variables to set.
+    pub variables: Vec<(&'static str, OsString)>,
+    /// Libraries to preload beside the loader.
+    pub preloads: Vec<PathBuf>,
+    /// Words to put before the whole command.
+    pub wrapper: Vec<OsString>,
+    /// Words to put before each compiler, but not before the other programs of a build.
+    pub compiler_wrapper: Vec<OsString>,
+    /// What to tell the user before the compiler starts, and again in the report.
+    pub warnings: Vec<String>,
+    /// Work to do as soon as the command has ended, such as stopping a profiler.
+    pub afterwards: Vec<Box<dyn FnOnce() -> Result<()>>>,
+}
+
+/// What is known of the compile from outside.
+#[derive(Default)]
+pub struct Ending {
+    /// The command line.
+    pub command: Vec<String>,
+    /// As a shell would give it.
+    pub exit_code: Option<i32>,
+    /// The command's process, if it ended by its own choice.
+    pub exited: Option<u32>,
+    /// Warnings to put first.
+    pub warnings: Vec<String>,
+    /// Warnings that also make the report incomplete.
+    pub losses: Vec<String>,
+    /// Why the command may hold no compiler, and what to do, should none turn up.
+    pub without_host: String,
+}
+
+impl Run {
+    /// Refuses bad options and a folder that cannot take the results. Changes no earlier result.
+    pub fn prepare(options: &Options) -> Result<Self> {
+        options.check()?;
+        let options = options.or_default()?;
+        let outputs: Vec<_> =
+            options.plugins().flat_map(|plugin| plugin.flag().outputs).copied().collect();
+        Ok(Self { folder: Folder::open(options.dir(), &outputs)?, options })
+    }
+
+    /// Where the processes write their raw data.
+    pub fn work(&self) -> &Path {
+        self.folder.work()
+    }
+
+    fn setup(&self) -> Setup<'_> {
+        Setup { options: &self.options, work: self.work() }
+    }
+
+    fn measuring(options: &Options) -> impl Iterator<Item = &'static dyn Plugin> {
+        options.plugins().filter(|plugin| options.falsifies(*plugin).is_none())
+    }
+
+    /// Asks each plugin how the compiler has to be started.
+    pub fn launch(&self) -> Result<Launch> {
+        let flags = shlex::try_join(self.options.handler_words().iter().map(String::as_str))?;
+        let mut launch = Launch {
+            variables: vec![(FLAGS_VARIABLE, flags.into()), (WORK_VARIABLE, self.work().into())],
+            warnings: self
+                .options
+                .plugins()
+                .filter_map(|plugin| self.options.falsifies(plugin))
+                .collect(),
+            ..Launch::default()
+        };
+        for plugin in Self::measuring(&self.options) {
+            plugin
+                .launch(&self.setup(), &mut launch)
+                .context(format!("--{}", plugin.flag().name))?;
+        }
+        Ok(launch)
+    }
+
+    /// Deletes the earlier result unless `--append` was given, so that it cannot pass for this one.
+    pub fn begin(&self) -> Result<()> {
+        if self.options.appends() { Ok(()) } else { self.folder.clear() }
+    }
+
+    /// Writes the result folder. Returns its whole report, and whether that could be saved.
+    pub fn collect(self, ending: Ending) -> (Report, Result<()>) {
+        let (work, options) = (&self.work().to_owned(), &self.options);
+        let mut gathered = read_ledgers(work, ending.exited).unwrap_or_else(|error| {
+            let mut nothing = Gathered::default();
+            nothing
+                .report
+                .lose(format!("the results are lost: cannot read {}: {error}", work.display()));
+            nothing
+        });
+        gathered.report.warnings.splice(..0, ending.warnings);
+        ending.losses.into_iter().for_each(|loss| gathered.report.lose(loss));
+        let mut report = notes::interpret(gathered, options);
+        (report.command, report.exit_code) = (ending.command, ending.exit_code);
+        if report.processes == 0 {
+            report.warn(format!("{}: {}", Report::NO_HOST, ending.without_host));
+        }
+        self.folder.add(report, |report, outputs| {
+            for plugin in Self::measuring(options) {
+                if report.processes > 0
+                    && let Err(error) = plugin.collect(&Setup { options, work }, report, outputs)
+                {
+                    report.lose(format!("--{}: {error:#}", plugin.flag().name));
+                }
+            }
+        })
+    }
+}

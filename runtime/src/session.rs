@@ -1,0 +1,150 @@
+//! The one stack of a compiler process.
+
+use crate::handoff::Handoff;
+use crate::notes::{Census, LOSS};
+use crate::plugins::{Count, Role, Setup, only};
+use crate::{Ending, Options, Run, sys};
+use actprof_core::{Bookkeeping, Sink, Stack, StackBuilder};
+use actprof_filter::is_unprintable;
+use actprof_results::Ledger;
+use anyhow::{Context, Result, anyhow};
+use std::io::Write;
+use std::path::Path;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::time::Duration;
+
+/// The environment variable that holds the flags.
+pub const FLAGS_VARIABLE: &str = "ACTPROF";
+/// Set by `actprof run` to the folder from which it collects the results.
+pub const WORK_VARIABLE: &str = "ACTPROF_WORK";
+
+static SESSION: OnceLock<Result<Session, String>> = OnceLock::new();
+
+struct Session {
+    stack: Stack,
+    ledger: Option<Arc<Ledger>>,
+    /// Where no `actprof run` is there to collect, the process that does and its run.
+    own_run: Option<(u32, Mutex<Option<Run>>)>,
+}
+
+/// The stack that `ACTPROF` asks for. If that is bad, it says so on stderr once and is empty.
+pub fn stack() -> &'static Stack {
+    static STACK: LazyLock<Stack> = LazyLock::new(|| {
+        start(None).cloned().unwrap_or_else(|error| {
+            say("error", &format!("{error}; nothing is profiled"));
+            Stack::builder().build()
+        })
+    });
+    &STACK
+}
+
+/// Builds the process's stack from `ACTPROF` or, where that is unset, from `flags`. With neither,
+/// the stack is empty. Only the first call decides; later ones return what it did.
+pub fn start(flags: Option<&str>) -> Result<&'static Stack> {
+    let session =
+        SESSION.get_or_init(|| Session::start(flags).map_err(|error| format!("{error:#}")));
+    session.as_ref().map(|session| &session.stack).map_err(|error| anyhow!("{error}"))
+}
+
+/// Finishes the handlers and writes the result folder. It happens by itself at exit; call it to
+/// have the files sooner or to see the error. Later calls do nothing.
+pub fn finish() -> Result<()> {
+    let Some(Ok(session)) = SESSION.get() else { return Ok(()) };
+    let _bookkeeping = Bookkeeping::start();
+    if let Err(error) = session.stack.finish() {
+        session.stack.sink().note(LOSS, &error.to_string());
+    }
+    mark_finished();
+    let Some((pid, run)) = &session.own_run else { return Ok(()) };
+    let run = (*pid == std::process::id()).then(|| run.lock().ok()?.take()).flatten();
+    let Some(run) = run else { return Ok(()) };
+    let command = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let (report, saved) = run.collect(Ending { command, ..Ending::default() });
+    report.warnings.iter().for_each(|warning| say("warning", warning));
+    saved
+}
+
+/// Notes that the process is ending by its own choice. Async-signal-safe.
+pub(crate) fn mark_finished() {
+    if let Some(Ok(Session { ledger: Some(ledger), .. })) = SESSION.get() {
+        ledger.mark_finished();
+    }
+}
+
+/// Prints `actprof: LEVEL: MESSAGE` on stderr, without what a terminal would act on.
+pub fn say(level: &str, message: &str) {
+    let shown = message.replace(|character| character != '\n' && is_unprintable(character), "?");
+    let _ = std::io::stderr().write_all(format!("actprof: {level}: {shown}\n").as_bytes());
+}
+
+extern "C" fn finish_at_exit() {
+    if let Ok(Err(error)) = std::panic::catch_unwind(finish) {
+        say("error", &format!("{error:#}"));
+    }
+}
+
+impl Session {
+    fn start(flags: Option<&str>) -> Result<Self> {
+        let _bookkeeping = Bookkeeping::start();
+        let idle = || Self { stack: Stack::builder().build(), ledger: None, own_run: None };
+        let variable = std::env::var_os(FLAGS_VARIABLE).filter(|value| !value.is_empty());
+        let (options, origin) = match (&variable, flags) {
+            (Some(value), _) => (Options::parse(&value.to_string_lossy()), FLAGS_VARIABLE),
+            (None, Some(flags)) => (Options::parse(flags), "flags"),
+            (None, None) => return Ok(idle()),
+        };
+        let options = options.and_then(|options| options.or_default()).context(origin)?;
+        let session = match std::env::var_os(WORK_VARIABLE) {
+            // A server that a build started may outlive the run.
+            Some(work) if !Path::new(&work).is_dir() => return Ok(idle()),
+            Some(work) => Self::record(&options, Path::new(&work))?,
+            None => {
+                let run = Run::prepare(&options).context(origin)?;
+                run.begin()?;
+                let session = Self::record(&options, run.work())?;
+                Self { own_run: Some((std::process::id(), Mutex::new(Some(run)))), ..session }
+            }
+        };
+        sys::at_exit(finish_at_exit);
+        Ok(session)
+    }
+
+    fn record(options: &Options, work: &Path) -> Result<Self> {
+        // Without a ledger the numbers are lost, but a skip must still happen.
+        let ledger = Ledger::create(work).map(Arc::new);
+        let ledger = ledger
+            .inspect_err(|error| say("warning", &format!("cannot store results: {error}")))
+            .ok();
+        let sink: Arc<dyn Sink> =
+            ledger.clone().map_or(Arc::new(Nowhere) as _, |ledger| ledger as _);
+        let builder = Stack::builder().sink(sink.clone()).with(Census(sink.clone()));
+        let stack = add_handlers(builder, &Setup { options, work }, &*sink)?.build();
+        Ok(Self { stack, ledger, own_run: None })
+    }
+}
+
+struct Nowhere;
+
+impl Sink for Nowhere {}
+
+fn add_handlers(builder: StackBuilder, setup: &Setup, sink: &dyn Sink) -> Result<StackBuilder> {
+    let (mut watchers, mut handlers) = (vec![], vec![]);
+    for plugin in setup.options.plugins() {
+        let flag = plugin.flag();
+        let made = match setup.options.falsifies(plugin) {
+            Some(reason) => Err(reason),
+            None => {
+                plugin.handlers(setup, sink).map_err(|error| format!("--{}: {error:#}", flag.name))
+            }
+        };
+        if made.is_ok() && !flag.per_thread.is_empty() {
+            let noise = Duration::from_millis(if flag.role == Role::Valgrind { 50 } else { 2 });
+            watchers.extend(only(plugin, setup, Handoff { flag, noise })?);
+        }
+        handlers.extend(made.or_else(|reason| {
+            sink.warn(&reason);
+            only(plugin, setup, Count)
+        })?);
+    }
+    Ok(watchers.into_iter().chain(handlers).fold(builder, StackBuilder::with_boxed))
+}

@@ -1,0 +1,44 @@
+//! The calls to the operating system.
+
+use std::time::Duration;
+
+/// The processor time used so far.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub process: Duration,
+    pub thread: Duration,
+    /// How often this thread has blocked.
+    pub waits: i64,
+}
+
+impl Usage {
+    #[cfg(target_os = "linux")]
+    pub fn now() -> Self {
+        let clock = |id| {
+            let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+            // SAFETY: the call only writes to `time`.
+            unsafe { libc::clock_gettime(id, &mut time) };
+            Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+        };
+        // SAFETY: the structure is plain numbers, and the call only writes to it.
+        let waits = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+            usage.ru_nvcsw
+        };
+        let (process, thread) =
+            (clock(libc::CLOCK_PROCESS_CPUTIME_ID), clock(libc::CLOCK_THREAD_CPUTIME_ID));
+        Self { process, thread, waits }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn now() -> Self {
+        Self::default()
+    }
+}
+
+/// Calls `function` when the process leaves through `exit` or returns from `main`.
+pub fn at_exit(function: extern "C" fn()) {
+    // SAFETY: the C library only stores the pointer, and this library is never unloaded.
+    unsafe { libc::atexit(function) };
+}
