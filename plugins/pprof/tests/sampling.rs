@@ -177,7 +177,10 @@ impl Clone for SlowToClone {
 fn cloning_for_repeats_is_in_no_stack_not_even_an_enclosing_action_s() {
     let rig = Rig::under(Repeat, 2000);
     let (outer, inner) = (rig.pass("outer"), rig.pass("inner"));
-    let pass = |_: &mut SlowToClone| Ok::<_, ()>(black_box(alpha as fn(u64))(1000));
+    let pass = |_: &mut SlowToClone| {
+        alpha(1000);
+        Ok::<_, ()>(())
+    };
     rig.until(100, || _ = outer.run("f", || inner.run_on("f", &mut SlowToClone, pass)));
     let folded = rig.profile().folded();
     assert!(count(&folded, &["[pass] inner", "alpha"]) > 90, "{folded}");
