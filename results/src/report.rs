@@ -46,6 +46,9 @@ pub struct Report {
     pub files: BTreeSet<String>,
     /// In the order of [`Row::key`], each key once.
     pub actions: Vec<Row>,
+    /// See [`Self::withdraw`].
+    #[serde(skip)]
+    pub superseded: Vec<&'static str>,
 }
 
 /// An action that never ended.
@@ -92,6 +95,7 @@ impl Default for Report {
             names: BTreeSet::new(),
             files: BTreeSet::new(),
             actions: vec![],
+            superseded: vec![],
         }
     }
 }
@@ -111,6 +115,11 @@ impl Report {
         if !self.warnings.contains(&message) {
             self.warnings.push(message);
         }
+    }
+
+    /// Drops the warnings that begin with `start` from the report that this one is merged into.
+    pub fn withdraw(&mut self, start: &'static str) {
+        self.superseded.push(start);
     }
 
     /// Says that results are missing, and why.
@@ -149,6 +158,7 @@ impl Report {
         self.complete &= other.complete;
         self.processes = self.processes.saturating_add(other.processes);
         other.environment.into_iter().for_each(|(key, value)| self.describe(&key, value));
+        self.warnings.retain(|old| !other.superseded.iter().any(|start| old.starts_with(start)));
         other.warnings.into_iter().for_each(|warning| self.warn(warning));
         self.unfinished.append(&mut other.unfinished);
         self.names.append(&mut other.names);

@@ -286,6 +286,7 @@ fn row_bucket(thread: usize, names: u64, unit: &str) -> usize {
 
 #[inline]
 fn bucket(seed: u64, text: &str) -> usize {
-    let mix = |hash: u64, word: u64| (hash.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mix =
+        |hash: u64, word: u64| (hash.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (pack(text.as_bytes()).fold(mix(0, seed), mix) >> (u64::BITS - BUCKETS.ilog2())) as usize
 }
