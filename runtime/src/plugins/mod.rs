@@ -3,6 +3,8 @@
 #[cfg(feature = "valgrind")]
 mod callgrind;
 mod count;
+#[cfg(feature = "flamegraph")]
+mod flamegraph;
 #[cfg(feature = "itt")]
 mod itt;
 mod skip;
@@ -24,6 +26,8 @@ pub use count::Count;
 pub static ALL: &[&dyn Plugin] = &[
     &skip::Entry,
     &count::Entry,
+    #[cfg(feature = "flamegraph")]
+    &flamegraph::Entry,
     #[cfg(feature = "itt")]
     &itt::Entry,
     &time::Entry,

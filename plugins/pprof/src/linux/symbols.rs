@@ -102,7 +102,7 @@ fn demangle(symbol: &str) -> String {
 pub fn is_own(frame: &Frame) -> bool {
     let name = frame.name.trim_start_matches(['<', '&']);
     let file = Path::new(&frame.file).file_name().unwrap_or_default().as_encoded_bytes();
-    file.starts_with(b"libactprof") && !file.starts_with(b"libactprof_runtime")
+    matches!(file, b"libactprof_shim.so" | b"libactprof_loader.so")
         || name.starts_with("actprof::")
         || name.starts_with("actprof_") && !frame.name.contains("+0x")
         || name.contains(" as actprof_core::")
