@@ -3,12 +3,18 @@
 #[cfg(feature = "valgrind")]
 mod callgrind;
 mod count;
+#[cfg(feature = "perf")]
+mod counters;
 #[cfg(feature = "flamegraph")]
 mod flamegraph;
 #[cfg(feature = "itt")]
 mod itt;
+#[cfg(feature = "perf")]
+mod perf;
 mod skip;
 mod time;
+#[cfg(feature = "trace")]
+mod trace;
 #[cfg(feature = "valgrind")]
 mod valgrind;
 
@@ -26,10 +32,16 @@ pub use count::Count;
 pub static ALL: &[&dyn Plugin] = &[
     &skip::Entry,
     &count::Entry,
+    #[cfg(feature = "perf")]
+    &perf::Entry,
+    #[cfg(feature = "trace")]
+    &trace::Entry,
     #[cfg(feature = "flamegraph")]
     &flamegraph::Entry,
     #[cfg(feature = "itt")]
     &itt::Entry,
+    #[cfg(feature = "perf")]
+    &counters::Entry,
     &time::Entry,
     #[cfg(feature = "valgrind")]
     &callgrind::Entry,

@@ -1,0 +1,187 @@
+//! `--perf`
+
+use super::*;
+use crate::WORK_VARIABLE;
+use actprof_perf::{Control, FILE, Marks, Recorder, Recording};
+use anyhow::{Context, anyhow};
+use clap::{Arg, ArgAction};
+use std::path::PathBuf;
+use std::{env, fs};
+
+const OPTIONS: &str = "perf-options";
+const CONTROL: &str = "perf-control";
+const CONTROL_EVENT: &str = "perf-control-event";
+/// Where `actprof run` was started, since a build's compilers may run in other folders.
+const BASE_VARIABLE: &str = "ACTPROF_PERF_BASE";
+const MARKERS: &str = "markers";
+
+pub struct Entry;
+
+/// Who starts the profiler.
+enum Profiler {
+    Actprof { options: Vec<String> },
+    User { control: Option<Control> },
+}
+
+fn profiler(options: &Options) -> Result<Profiler> {
+    match options.values(CONTROL).pop() {
+        None => {
+            let words = shlex::split(&options.values(OPTIONS).join(" "));
+            Ok(Profiler::Actprof {
+                options: words.context("a quote in --perf-options is not closed")?,
+            })
+        }
+        Some("none") => Ok(Profiler::User { control: None }),
+        Some(text) => {
+            let given: Control =
+                text.parse().map_err(|problem| anyhow!("--{CONTROL}: {problem}, or none"))?;
+            let base =
+                env::var_os(BASE_VARIABLE).map_or_else(env::current_dir, |base| Ok(base.into()))?;
+            let mut control = Control::new(base.join(given.commands), base.join(given.replies));
+            control.events = options.values(CONTROL_EVENT).into_iter().map(Into::into).collect();
+            Ok(Profiler::User { control: Some(control) })
+        }
+    }
+}
+
+/// The result folder, and this run's folder of marker files within it. samply looks for them after
+/// the run at the path that they were written to, so that cannot be in the work folder.
+fn marker_dir(work: &Path) -> (&Path, PathBuf) {
+    let name = work.file_name().unwrap_or_default().to_string_lossy();
+    let run = name.rsplit('-').next().unwrap_or_default();
+    (work.parent().unwrap_or(work), Path::new(MARKERS).join(run))
+}
+
+/// Makes the marker files part of the result. Returns whether any thread ran a selected action.
+fn claim_markers(work: &Path, outputs: &mut Outputs) -> Result<bool> {
+    let ((dir, markers), aside) = (marker_dir(work), work.join(MARKERS));
+    // A claim is for a file that is not there yet.
+    if fs::rename(dir.join(&markers), &aside).is_err() {
+        return Ok(false);
+    }
+    for file in aside.read_dir()? {
+        let file = file?;
+        fs::rename(file.path(), outputs.claim(&markers.join(file.file_name()).to_string_lossy())?)?;
+    }
+    Ok(true)
+}
+
+/// Adds the recording at `path` to the first one in the result folder that has the same settings.
+fn keep(
+    path: &Path,
+    recording: &Recording,
+    report: &mut Report,
+    outputs: &mut Outputs,
+) -> Result<()> {
+    for number in 1.. {
+        let name = if number == 1 { FILE.into() } else { format!("perf-{number}.data") };
+        let kept = outputs.claim(&name)?;
+        match Recording::open(&kept) {
+            Ok(earlier) if earlier.is_like(recording) => return Ok(earlier.append(recording)?),
+            _ if kept.exists() => {}
+            _ => {
+                if number > 1 {
+                    report.warn(format!(
+                        "some samples are in {name}, because {FILE} is compressed or has other \
+                         settings; give every run the same --{OPTIONS}"
+                    ));
+                }
+                return Ok(fs::rename(path, kept)?);
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Plugin for Entry {
+    fn flag(&self) -> Flag {
+        let help = "Sample them with `perf record`, marked with their names, in perf.data";
+        Flag { outputs: &[FILE], ..Flag::new("perf", Role::Native, help) }
+    }
+
+    fn settings(&self) -> Vec<Arg> {
+        let setting = |name, value, help| Arg::new(name).long(name).value_name(value).help(help);
+        vec![
+            setting(
+                OPTIONS,
+                "WORDS",
+                "More options for `perf record`, such as '--call-graph dwarf'",
+            )
+            .action(ArgAction::Append)
+            .allow_hyphen_values(true),
+            setting(
+                CONTROL,
+                "fifo:CTL,ACK|none",
+                "Start no perf: switch your own through its FIFOs, or only mark",
+            )
+            .conflicts_with(OPTIONS),
+            setting(
+                CONTROL_EVENT,
+                "NAME",
+                "Switch only this event of your own perf; may be repeated",
+            )
+            .action(ArgAction::Append)
+            .requires(CONTROL),
+        ]
+    }
+
+    fn check(&self, options: &Options) -> Result<()> {
+        profiler(options)?;
+        self.selection(options).map(drop)
+    }
+
+    fn launch(&self, setup: &Setup, launch: &mut Launch) -> Result<()> {
+        match profiler(setup.options)? {
+            Profiler::User { .. } => {
+                launch.variables.push((BASE_VARIABLE, env::current_dir()?.into()))
+            }
+            Profiler::Actprof { options } => match Recorder::start(setup.work, &options) {
+                Ok(perf) => launch.afterwards.push(Box::new(|| perf.stop().context("--perf"))),
+                Err(error) => launch.warnings.push(format!("--perf records nothing: {error}")),
+            },
+        }
+        Ok(())
+    }
+
+    fn handlers(&self, setup: &Setup, sink: &dyn Sink) -> Result<Vec<Box<dyn Handler>>> {
+        let control = match profiler(setup.options)? {
+            Profiler::User { control } => control,
+            Profiler::Actprof { .. } if env::var_os(WORK_VARIABLE).is_some() => {
+                Recorder::control(setup.work)
+            }
+            Profiler::Actprof { .. } => {
+                sink.warn(
+                    "--perf only marks the actions, because `actprof run` is what starts perf; use \
+                     that, or name your own perf's FIFOs or `none` with --perf-control",
+                );
+                None
+            }
+        };
+        let (dir, markers) = marker_dir(setup.work);
+        let marks = Marks::new()?.marker_files(&dir.join(markers))?;
+        only(self, setup, control.into_iter().fold(marks, Marks::gate))
+    }
+
+    fn collect(&self, setup: &Setup, report: &mut Report, outputs: &mut Outputs) -> Result<()> {
+        let (any_ran, path) = (claim_markers(setup.work, outputs)?, setup.work.join(FILE));
+        if !path.exists() {
+            return Ok(());
+        }
+        let recording = Recording::open(&path).context("perf's samples are lost")?;
+        if let Some(tally) = recording.tally()? {
+            if any_ran && tally.samples == 0 {
+                report.warn(
+                    "--perf has no samples, because the selected actions were too short; run them \
+                     more often with --repeat, or raise the rate with --perf-options '-F 20000'",
+                );
+            }
+            if tally.lost > 0 {
+                report.warn(format!(
+                    "perf lost {} records; lower its rate with --perf-options '-F 999'",
+                    tally.lost
+                ));
+            }
+        }
+        keep(&path, &recording, report, outputs).with_context(|| format!("cannot write {FILE}"))
+    }
+}
