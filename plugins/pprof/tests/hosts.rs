@@ -152,6 +152,23 @@ fn stripped_code_is_named_by_its_start_or_by_its_debug_file_and_never_by_a_rebui
 }
 
 #[test]
+#[ignore = "needs the lld that rustup installs"]
+fn a_function_that_shares_its_address_with_an_empty_one_is_unwound() {
+    let (_turn, dir) = (alone(), tempfile::tempdir().unwrap());
+    let path = dir.path().join("libshadow.so");
+    let source = r#"__asm__(".text; .cfi_startproc; .cfi_endproc; .globl entry; .type entry, @function;"
+        "entry: .cfi_startproc; sub $40, %rsp; .cfi_def_cfa_offset 48; 1: dec %rdi; jnz 1b;"
+        "add $40, %rsp; .cfi_def_cfa_offset 8; ret; .cfi_endproc; .size entry, . - entry");"#;
+    let libraries = Command::new("rustc").args(["--print", "target-libdir"]).output().unwrap();
+    let tools = format!("-B{}/../bin/gcc-ld", String::from_utf8_lossy(&libraries.stdout).trim());
+    library(&path, source, &[&tools, "-fuse-ld=lld"]);
+    let (_loaded, rig) = (call(&path, 1), Rig::new(999));
+    rig.until(30, || _ = rig.pass("a").run("f", || call(&path, 20_000_000)));
+    let folded = rig.profile().folded();
+    assert!(count(&folded, &["[unit] f;hosts::", "common::call;entry "]) > 20, "{folded}");
+}
+
+#[test]
 fn exec_from_a_sampled_action_meets_no_stray_signal() {
     let _turn = alone();
     let rig = Rig::new(MAX_FREQUENCY);

@@ -1,7 +1,7 @@
 //! Turns logs of raw samples into a profile.
 
 use super::modules::{self, Binary, Module, Unwinder};
-use super::record::{self, Entry, Rest, Sample};
+use super::record::{self, Entry, Retry, Sample};
 use super::symbols;
 use super::unwind::{Cache, End, Walk};
 use crate::profile::{Frame, Profile, Stack, TRUNCATED, Weight};
@@ -94,8 +94,12 @@ impl Collector {
 
     fn add(&mut self, sample: &Sample, before: &Table, after: Option<&Table>, cache: &mut Cache) {
         let (mut addresses, mut complete) = (sample.frames.to_vec(), sample.header.complete);
-        if let Some(rest) = &sample.rest {
-            complete = after.unwrap_or(before).finish(rest, cache, &mut addresses) == End::Complete;
+        if let Some(retry) = &sample.retry {
+            let (again, end) = after.unwrap_or(before).walk(retry, cache);
+            complete = end == End::Complete;
+            if complete || again.len() > addresses.len() {
+                addresses = again;
+            }
         }
         let place = |address| match (before.place(address), after.and_then(|t| t.place(address))) {
             // One library took another's place, and the sample may be from either.
@@ -151,6 +155,9 @@ impl Collector {
                 let frame = place.and_then(|place| names.get(&place)).unwrap_or(&unknown);
                 in_own = place.is_some_and(|place| own.contains(&place))
                     || in_own && symbols::is_glue(frame);
+                if in_own && symbols::is_bookkeeping(frame) {
+                    break;
+                }
                 stack.frames.extend((!in_own).then(|| frame.clone()));
             }
             *self.profile.stacks.entry(stack).or_default() += weight;
@@ -165,16 +172,19 @@ impl Table {
         Some((self.binaries[index], address.wrapping_sub(self.modules[index].bias)))
     }
 
-    /// Goes on with a walk. Through code that is in no file, it follows frame pointers.
-    fn finish(&self, rest: &Rest, cache: &mut Cache, addresses: &mut Vec<u64>) -> End {
+    /// Through code that is in no file, it follows frame pointers.
+    fn walk(&self, retry: &Retry, cache: &mut Cache) -> (Vec<u64>, End) {
         let unwinder = self.unwinder.get_or_init(|| {
             let mut unwinder = Unwinder::new();
-            let tables = self.modules.iter().filter_map(|m| m.unwind_tables(m.binary.open()?));
+            let tables =
+                self.modules.iter().filter_map(|m| m.unwind_tables(m.binary.open()?, true));
             tables.for_each(|tables| unwinder.add_module(tables));
             unwinder
         });
-        let Rest { at, returned, boundary, stack } = *rest;
+        let (Retry { at, boundary, stack }, mut addresses) = (*retry, vec![]);
         let read = |address: u64| stack.get(address.checked_sub(at.sp)? as usize / 8).copied();
-        Walk { unwinder, cache, read, at, returned }.trace(boundary, |_| true, addresses)
+        let mut walk = Walk { unwinder, cache, read, at, returned: false };
+        let end = walk.trace(boundary, |_| true, &mut addresses);
+        (addresses, end)
     }
 }

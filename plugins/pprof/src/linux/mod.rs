@@ -7,6 +7,7 @@
 #[allow(unsafe_code)]
 mod clocks;
 mod collect;
+mod index;
 #[allow(unsafe_code)]
 mod loader;
 mod modules;

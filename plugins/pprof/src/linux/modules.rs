@@ -1,5 +1,6 @@
 //! Which files hold the process's code, and their unwinding tables.
 
+use super::index;
 use super::loader::{self, Image, Loaded};
 use framehop::x86_64::UnwinderX86_64;
 use framehop::{ExplicitModuleSectionInfo, MustNotAllocateDuringUnwind, Unwinder as _};
@@ -45,28 +46,38 @@ pub struct Module {
 }
 
 #[derive(Clone)]
-pub struct Section(Arc<Image>, Range<usize>);
+pub enum Section {
+    Mapped(Arc<Image>, Range<usize>),
+    Copied(Arc<[u8]>),
+}
 
 impl Deref for Section {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        self.0.get(self.1.clone()).unwrap_or_default()
+        match self {
+            Self::Mapped(image, range) => image.get(range.clone()).unwrap_or_default(),
+            Self::Copied(bytes) => bytes,
+        }
     }
 }
 
 impl Module {
-    pub fn unwind_tables(&self, image: Image) -> Option<framehop::Module<Section>> {
+    /// `mend` is for after the compile, when there is time.
+    pub fn unwind_tables(&self, image: Image, mend: bool) -> Option<framehop::Module<Section>> {
         let image = Arc::new(image);
         let elf = Elf::parse(&image).ok()?;
         let section = |name| {
             let section = elf.section_by_name(name)?;
             let (offset, size) = section.file_range()?;
-            let bytes = Section(image.clone(), offset as usize..offset.checked_add(size)? as usize);
+            let bytes =
+                Section::Mapped(image.clone(), offset as usize..offset.checked_add(size)? as usize);
             Some((section.address()..section.address().checked_add(size)?, bytes))
         };
         let (eh_frame_svma, eh_frame) = section(".eh_frame").unzip();
         let (eh_frame_hdr_svma, eh_frame_hdr) = section(".eh_frame_hdr").unzip();
+        let mended = mend.then(|| index::mended(&elf)).flatten();
+        let eh_frame_hdr = mended.map(|index| Section::Copied(index.into())).or(eh_frame_hdr);
         let sections = ExplicitModuleSectionInfo {
             base_svma: 0,
             text_svma: section(".text").map(|(addresses, _)| addresses),
@@ -83,7 +94,7 @@ impl Module {
 
 impl Default for Section {
     fn default() -> Self {
-        Self(Arc::new(Image::Vdso(&[])), 0..0)
+        Self::Copied(Arc::default())
     }
 }
 
@@ -132,6 +143,6 @@ fn inspect(loaded: &Loaded) -> (Module, Option<framehop::Module<Section>>) {
     let path = loaded.path.canonicalize().unwrap_or_else(|_| loaded.path.clone());
     let binary = Binary { stamp: image.is_some().then(|| stamp(&path)), path };
     let module = Module { binary, bias: loaded.bias, addresses: loaded.addresses.clone() };
-    let tables = image.and_then(|image| module.unwind_tables(image));
+    let tables = image.and_then(|image| module.unwind_tables(image, false));
     (module, tables)
 }

@@ -9,13 +9,13 @@ use std::os::unix::ffi::OsStrExt;
 
 /// The extension of the log's file.
 pub const EXTENSION: &str = "samples";
-/// How much stack is copied when a walk has to be finished later.
+/// How much stack is copied when a walk has to be tried again later.
 const MAX_COPIED_WORDS: usize = 4096;
 /// Longer names are cut, because each sample holds its own.
 const MAX_NAME_BYTES: usize = 4096;
 pub const HEADER_WORDS: usize = 8;
 /// The most numbers in a sample.
-pub const MAX_WORDS: usize = HEADER_WORDS + MAX_FRAMES + 6 + 2 * MAX_CALLERS + MAX_COPIED_WORDS;
+pub const MAX_WORDS: usize = HEADER_WORDS + MAX_FRAMES + 5 + 2 * MAX_CALLERS + MAX_COPIED_WORDS;
 
 const MODULE: u64 = 1;
 const RELOADED: u64 = 2;
@@ -54,14 +54,13 @@ pub struct Sample<'a> {
     /// What [`push_name`] wrote: the kind, name and unit of each open action.
     pub names: &'a [u8],
     pub frames: &'a [u64],
-    pub rest: Option<Rest<'a>>,
+    pub retry: Option<Retry<'a>>,
 }
 
-/// A walk that met code loaded after the snapshot. A signal handler cannot open that file, so it
-/// leaves the walk to be finished from a copy of the stack.
-pub struct Rest<'a> {
+/// What it takes to try a failed walk again. A signal handler can neither open a library that was
+/// loaded after its snapshot nor mend an [index](super::index).
+pub struct Retry<'a> {
     pub at: Registers,
-    pub returned: bool,
     pub boundary: Boundary<'a>,
     /// From `at.sp` up.
     pub stack: &'a [u64],
@@ -111,10 +110,10 @@ impl Header {
     }
 }
 
-/// Appends what [`Rest`] is read from.
-pub fn append_rest(
+/// Appends what [`Retry`] is read from.
+pub fn append_retry(
     words: &mut Vec<u64>,
-    (at, returned): (Registers, bool),
+    at: Registers,
     boundary: Boundary,
     read: impl Fn(u64) -> Option<u64>,
 ) {
@@ -122,17 +121,17 @@ pub fn append_rest(
         Boundary::Hint(hint) => (hint, &[][..]),
         Boundary::Callers(callers) => (0, callers),
     };
-    words.extend([at.ip, at.sp, at.bp, returned.into(), hint, callers.len() as u64]);
+    words.extend([at.ip, at.sp, at.bp, hint, callers.len() as u64]);
     words.extend_from_slice(callers.as_flattened());
     words.extend((0..MAX_COPIED_WORDS as u64).map_while(|index| read(at.sp + 8 * index)));
 }
 
-fn read_rest(words: &[u64]) -> Option<Rest<'_>> {
-    let (&[ip, sp, bp, returned, hint, callers], words) = words.split_first_chunk()?;
+fn read_retry(words: &[u64]) -> Option<Retry<'_>> {
+    let (&[ip, sp, bp, hint, callers], words) = words.split_first_chunk()?;
     let (callers, stack) = words.split_at_checked((callers as usize).checked_mul(2)?)?;
     let boundary =
         if hint == 0 { Boundary::Callers(callers.as_chunks().0) } else { Boundary::Hint(hint) };
-    Some(Rest { at: Registers { ip, sp, bp }, returned: returned != 0, boundary, stack })
+    Some(Retry { at: Registers { ip, sp, bp }, boundary, stack })
 }
 
 pub fn read<'a>(record: &Record<'a>) -> Option<Entry<'a>> {
@@ -149,8 +148,8 @@ pub fn read<'a>(record: &Record<'a>) -> Option<Entry<'a>> {
                 record.numbers[HEADER_WORDS..].split_at_checked(frames as usize)?;
             let (from_timer, complete) = (timer != 0, complete != 0);
             let header = Header { snapshot, span, nanoseconds, dropped, from_timer, complete };
-            let rest = read_rest(tail);
-            Entry::Sample(Sample { header, names: record.bytes, frames, rest })
+            let retry = read_retry(tail);
+            Entry::Sample(Sample { header, names: record.bytes, frames, retry })
         }
         _ => return None,
     })

@@ -142,8 +142,8 @@ impl Recorder {
             let mut walk = Walk { unwinder, cache: &mut self.cache, read, at, returned: false };
             let end = walk.trace(boundary, |ip| modules::find(modules, ip).is_some(), words);
             Header { complete: end == End::Complete, ..header }.write(words);
-            if end == End::UnknownCode {
-                record::append_rest(words, (walk.at, walk.returned), boundary, walk.read);
+            if end == End::Lost {
+                record::append_retry(words, at, boundary, walk.read);
             }
         } else {
             words.push(at.ip);

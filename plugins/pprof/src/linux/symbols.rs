@@ -1,5 +1,6 @@
 //! Names the functions at a binary's addresses.
 
+use super::index;
 use super::loader::Image;
 use super::modules::{Binary, Elf};
 use crate::profile::Frame;
@@ -77,7 +78,8 @@ fn function_starts(elf: &Elf, addresses: &[u64]) -> Option<Vec<u64>> {
         (elf.section_by_name(".eh_frame_hdr")?, elf.section_by_name(".eh_frame")?);
     let bases =
         BaseAddresses::default().set_eh_frame_hdr(index.address()).set_eh_frame(frames.address());
-    let index = EhFrameHdr::new(index.data().ok()?, LittleEndian).parse(&bases, 8).ok()?;
+    let index = index::mended(elf)?;
+    let index = EhFrameHdr::new(&index, LittleEndian).parse(&bases, 8).ok()?;
     let (table, frames) = (index.table()?, EhFrame::new(frames.data().ok()?, LittleEndian));
     let start = |&address: &u64| {
         let entry = table.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset);
@@ -106,6 +108,13 @@ pub fn is_own(frame: &Frame) -> bool {
         || name.starts_with("actprof::")
         || name.starts_with("actprof_") && !frame.name.contains("+0x")
         || name.contains(" as actprof_core::")
+}
+
+/// Whether all that the frame calls is actprof's too. Such code runs for a moment before and after
+/// the thread is marked as doing bookkeeping.
+pub fn is_bookkeeping(frame: &Frame) -> bool {
+    matches!(&*frame.name, "actprof_begin" | "actprof_end")
+        || frame.name.contains("actprof_core::bookkeeping::")
 }
 
 /// Whether the frame only passes a call on, and so is actprof's when actprof called it.

@@ -26,9 +26,9 @@ pub enum Boundary<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum End {
     Complete,
-    Truncated,
-    /// The cursor is at code that the unwinder has not been told about.
-    UnknownCode,
+    TooDeep,
+    /// It met code that it has no tables for.
+    Lost,
 }
 
 pub struct Walk<'a, Read> {
@@ -70,22 +70,24 @@ impl<Read: Fn(u64) -> Option<u64>> Walk<'_, Read> {
     ) -> End {
         for _ in 0..MAX_FRAMES {
             let address = self.at.ip.saturating_sub(self.returned.into());
-            if !is_known(address) {
-                return End::UnknownCode;
+            if self.returned && !is_known(address) {
+                return End::Lost;
             }
-            let stepped = self.step().is_some();
-            if stepped && matches!(boundary, Boundary::Hint(hint) if self.at.sp > hint) {
+            let stepped = is_known(address) && self.step().is_some();
+            // A wrong step can leap past the hint too, but seldom lands in code.
+            let passed = matches!(boundary, Boundary::Hint(hint) if self.at.sp > hint);
+            if stepped && passed && is_known(self.at.ip) {
                 return End::Complete;
             }
             frames.push(address);
             match boundary {
-                _ if !stepped => break,
+                _ if !stepped || passed => return End::Lost,
                 Boundary::Callers(all) if all.contains(&[self.at.sp, self.at.ip]) => {
                     return End::Complete;
                 }
                 _ => {}
             }
         }
-        End::Truncated
+        End::TooDeep
     }
 }
