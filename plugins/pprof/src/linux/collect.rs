@@ -181,7 +181,7 @@ impl Table {
             tables.for_each(|tables| unwinder.add_module(tables));
             unwinder
         });
-        let (Retry { at, boundary, stack }, mut addresses) = (*retry, vec![]);
+        let (&Retry { at, boundary, stack }, mut addresses) = (retry, vec![]);
         let read = |address: u64| stack.get(address.checked_sub(at.sp)? as usize / 8).copied();
         let mut walk = Walk { unwinder, cache, read, at, returned: false };
         let end = walk.trace(boundary, |_| true, &mut addresses);
