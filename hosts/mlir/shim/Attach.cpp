@@ -27,7 +27,9 @@ struct ContextHandler {
 };
 
 /// A context has no getter for its handler, but keeps it first in its private part.
-Handler &handlerSlot(mlir::MLIRContext &context) { return *reinterpret_cast<Handler *>(&context.getImpl()); }
+Handler &handlerSlot(mlir::MLIRContext &context) {
+  return *reinterpret_cast<Handler *>(&context.getImpl());
+}
 
 /// Checks that belief on a context of our own, before acting on it.
 bool isHandlerSlotFirst() {
@@ -56,7 +58,8 @@ bool attach(mlir::MLIRContext &context, const char *flags) {
   if (context.hasActionHandler()) {
     static const bool canReachHandler = isHandlerSlotFirst();
     if (!canReachHandler) {
-      note("loss", "this MLIR keeps its action handler where actprof cannot share it; use MLIR 19 to 22");
+      note("loss",
+           "this MLIR keeps its action handler where actprof cannot share it; use MLIR 19 to 22");
       return false;
     }
     if (handlerSlot(context).target<ContextHandler>())

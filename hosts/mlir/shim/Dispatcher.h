@@ -30,9 +30,10 @@ public:
     llvm::StringRef tag = action.getTag();
     if (tag == mlir::PassExecutionAction::tag)
       return runPass(body, static_cast<const mlir::PassExecutionAction &>(action));
-    const actprof_site *site = tag == mlir::ApplyPatternAction::tag
-                                   ? patternSite(static_cast<const mlir::ApplyPatternAction &>(action))
-                                   : tagSite(tag);
+    const actprof_site *site =
+        tag == mlir::ApplyPatternAction::tag
+            ? patternSite(static_cast<const mlir::ApplyPatternAction &>(action))
+            : tagSite(tag);
     if (!site->watched)
       return body();
     runOther(body, action, site);
@@ -127,7 +128,8 @@ private:
     frame.end(PassAccess::stateOf(pass).irAndPassFailed.getInt());
   }
 
-  [[gnu::noinline]] void runOther(Body body, const mlir::tracing::Action &action, const actprof_site *site) {
+  [[gnu::noinline]] void runOther(Body body, const mlir::tracing::Action &action,
+                                  const actprof_site *site) {
     Frame frame(*this, operationOf(action));
     if (!frame.begin(site))
       return;

@@ -18,8 +18,10 @@ inline llvm::StringRef toRef(actprof_text text) { return {text.data, text.size};
 
 /// Finds a site without a lock. The address of a name picks the slot, and its
 /// text decides, because a name may be freed and another made in its place.
-[[gnu::always_inline]] inline const actprof_site *findSite(const void *key, llvm::StringRef kind, llvm::StringRef name,
-                                    llvm::StringRef alias, uint32_t skippable) {
+[[gnu::always_inline]] inline const actprof_site *findSite(const void *key, llvm::StringRef kind,
+                                                           llvm::StringRef name,
+                                                           llvm::StringRef alias,
+                                                           uint32_t skippable) {
   constexpr unsigned slotBits = 13, probes = 4;
   static std::atomic<const actprof_site *> slots[(1U << slotBits) + probes];
   auto *first = slots + (reinterpret_cast<uintptr_t>(key) * 0x9e3779b97f4a7c15U >> (64 - slotBits));
@@ -51,7 +53,9 @@ inline const actprof_site *patternSite(const mlir::ApplyPatternAction &action) {
   return findSite(name.data(), "pattern", name, {}, ACTPROF_OPTIONAL);
 }
 
-inline bool isAdaptor(const mlir::Pass &pass) { return pass.getName().ends_with("::OpToOpPassAdaptor"); }
+inline bool isAdaptor(const mlir::Pass &pass) {
+  return pass.getName().ends_with("::OpToOpPassAdaptor");
+}
 
 /// `internal` is for a pass that another one runs on IR of its own making.
 inline const actprof_site *passSite(const mlir::Pass &pass, bool internal) {
@@ -61,13 +65,15 @@ inline const actprof_site *passSite(const mlir::Pass &pass, bool internal) {
     llvm::raw_svector_ostream stream(pipeline);
     const_cast<mlir::Pass &>(pass).printAsTextualPipeline(stream);
     llvm::StringRef anchor = pipeline.str().split('(').first.trim();
-    return findSite(className.data(), "pipeline", anchor.empty() ? "any" : anchor, className, ACTPROF_SKIP_BY_NAME);
+    return findSite(className.data(), "pipeline", anchor.empty() ? "any" : anchor, className,
+                    ACTPROF_SKIP_BY_NAME);
   }
   // MLIR compiles every set of PDL patterns with this pass, and crashes without it.
   uint32_t skippable = argument == "convert-pdl-to-pdl-interp" ? ACTPROF_REQUIRED
                        : internal                              ? ACTPROF_SKIP_BY_NAME
                                                                : ACTPROF_OPTIONAL;
-  return findSite(className.data(), "pass", argument.empty() ? className : argument, className, skippable);
+  return findSite(className.data(), "pass", argument.empty() ? className : argument, className,
+                  skippable);
 }
 
 /// Nothing says whether the compiler survives without an action of another tag.

@@ -23,7 +23,8 @@ static void load_runtime(void) {
     const char *self = library_at((const void *)load_runtime);
     const char *slash = strrchr(self, '/');
     char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%.*s" RUNTIME_NAME, slash ? (int)(slash + 1 - self) : 0, self) > 0)
+    if (snprintf(path, sizeof path, "%.*s" RUNTIME_NAME, slash ? (int)(slash + 1 - self) : 0,
+                 self) > 0)
       runtime = dlopen(path, RTLD_NOW);
   }
   if (!runtime) {
