@@ -1,6 +1,6 @@
 //! `actprof report`
 
-use crate::view;
+use crate::view::{self, Format};
 use actprof_results::Report;
 use anyhow::Result;
 use clap::ValueEnum;
@@ -25,12 +25,6 @@ enum By {
     Unit,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Table,
-    Json,
-}
-
 impl Args {
     pub fn execute(self) -> Result<u8> {
         let mut report = Report::default();
@@ -44,6 +38,13 @@ impl Args {
         let mut out = stdout().lock();
         match self.format {
             Format::Json => report.write_json(out)?,
+            Format::Markdown => {
+                for doubt in report.warnings.iter().cloned().chain(view::unfinished(&report)) {
+                    writeln!(out, "**Warning:** {}\n", view::markdown::code(&doubt))?;
+                }
+                let grid = view::actions(&report.actions, by == By::Unit, None);
+                out.write_all(grid.markdown().as_bytes())?;
+            }
             Format::Table => {
                 for doubt in report.warnings.iter().cloned().chain(view::unfinished(&report)) {
                     writeln!(out, "warning: {}", view::printable(&doubt))?;

@@ -1,6 +1,6 @@
 //! Aligned columns.
 
-use super::printable;
+use super::{markdown, printable};
 use unicode_width::UnicodeWidthStr;
 
 /// A C++ name can be thousands of characters long; it must not widen every other row.
@@ -49,5 +49,21 @@ impl Grid {
             .chain(self.notes.iter().cloned())
             .map(|line| line + "\n")
             .collect()
+    }
+
+    /// The same table for GitHub, with the names first.
+    pub fn markdown(&self) -> String {
+        let line = |row: &[String], name: fn(&str) -> String| {
+            let (numbers, names) = row.split_at(self.number_columns.min(row.len()));
+            let numbers = numbers.iter().map(|cell| markdown::plain(cell));
+            let cells = names.iter().map(|cell| name(cell)).chain(numbers);
+            cells.map(|cell| format!("| {} ", cell.replace('|', "\\|"))).collect::<String>() + "|\n"
+        };
+        let mut text = line(&self.rows[0], markdown::plain);
+        text += &"|:--".repeat(self.rows[0].len() - self.number_columns);
+        text += &("|--:".repeat(self.number_columns) + "|\n");
+        text.extend(self.rows[1..].iter().map(|row| line(row, markdown::code)));
+        text.extend(self.notes.iter().map(|note| format!("\n{}\n", markdown::plain(note))));
+        text
     }
 }

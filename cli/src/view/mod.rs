@@ -2,6 +2,7 @@
 
 mod actions;
 mod grid;
+pub mod markdown;
 
 pub use actions::actions;
 pub use grid::Grid;
@@ -10,6 +11,17 @@ use actprof_filter::{is_unprintable, print_name, print_unit};
 use actprof_results::Report;
 use indicatif::{BinaryBytes, HumanCount};
 use std::time::Duration;
+
+/// What `--format` chooses.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// Aligned columns
+    Table,
+    /// For programs
+    Json,
+    /// For a pull request or a job summary
+    Markdown,
+}
 
 /// Text from a report, without what a terminal would act on.
 pub fn printable(text: &str) -> String {
