@@ -85,7 +85,7 @@ fn unselected_work_is_never_under_an_action_on_this_thread_or_another() {
 fn interleaved_short_actions_split_as_their_work_does() {
     let rig = Rig::new(MAX_FREQUENCY);
     let (a, b) = (rig.pass("a"), rig.pass("b"));
-    rig.until(5000, || {
+    rig.until(8000, || {
         for _ in 0..100 {
             a.run("f", || alpha(15));
             b.run("f", || beta(45));

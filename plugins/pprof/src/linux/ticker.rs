@@ -15,6 +15,10 @@ const SHORTEST_WAIT: u64 = 50_000;
 /// How many ticks in a row may find that no action has run before the clock stops.
 const IDLE_TICKS: u32 = 8;
 
+/// How many ticks pass before the period is varied. With a fixed one, a loop of short actions falls
+/// into step with the samples, and some of its actions get far more than their share.
+const STEADY_TICKS: u32 = 4;
+
 /// What a signal amounts to.
 pub enum Tick {
     /// A sample that stands for so many nanoseconds.
@@ -25,9 +29,35 @@ pub enum Tick {
 
 enum Source {
     /// `wait` is the event's period while that is set to reach the beat and not to keep it.
-    Event { event: Event, wait: Option<u64> },
+    Event { event: Event, wait: Option<u64>, pace: Pace },
     /// `credit` is the CPU time since a sample was last due.
     Timer { timer: Timer, previous: Option<u64>, credit: u64 },
+}
+
+/// A period that wanders around the one asked for.
+struct Pace {
+    period: u64,
+    ticks: u32,
+    seed: u64,
+}
+
+impl Pace {
+    /// Returns the length of the period that has just ended.
+    fn advance(&mut self, event: &Event, mean: u64) -> u64 {
+        let ended = self.period;
+        self.ticks += 1;
+        if self.ticks == STEADY_TICKS {
+            // Knuth's linear congruential generator, as `random` is not signal-safe.
+            self.seed = self.seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            self.set(event, mean - mean / 8 + (self.seed >> 32) % (mean / 4));
+        }
+        ended
+    }
+
+    fn set(&mut self, event: &Event, period: u64) {
+        (self.period, self.ticks) = (period, 0);
+        event.start(period);
+    }
 }
 
 pub struct Ticker {
@@ -46,7 +76,9 @@ impl Ticker {
         // A forked attempt may be over within a period, so even the first tick must fall at random.
         let phase = random() % period;
         let source = match Event::open(signal, period) {
-            Ok(event) => Source::Event { event, wait: None },
+            Ok(event) => {
+                Source::Event { event, wait: None, pace: Pace { period, ticks: 0, seed: random() } }
+            }
             Err(_) => Source::Timer { timer: Timer::open(signal)?, previous: None, credit: phase },
         };
         let generation = fork_generation();
@@ -86,7 +118,7 @@ impl Ticker {
             return;
         }
         match &mut self.source {
-            Source::Event { event, wait } => {
+            Source::Event { event, wait, .. } => {
                 let since_beat = (thread_time() + self.period - self.beat) % self.period;
                 *wait = Some(aim(event, self.period - since_beat));
             }
@@ -104,11 +136,12 @@ impl Ticker {
         }
         let period = self.period;
         match &mut self.source {
-            Source::Event { event, wait } => {
+            Source::Event { event, wait, pace } => {
                 let Some(waited) = wait.take() else {
                     let rest = Duration::from_nanos(period / 4);
                     let rested = self.handled.is_none_or(|at| at.elapsed() >= rest);
-                    return Some(if rested { Tick::Due(period) } else { Tick::TooSoon });
+                    let ended = pace.advance(event, period);
+                    return Some(if rested { Tick::Due(ended) } else { Tick::TooSoon });
                 };
                 let late = event.elapsed().saturating_sub(waited);
                 if late >= waited {
@@ -116,7 +149,7 @@ impl Ticker {
                     *wait = Some(aim(event, period - late % period));
                     return None;
                 }
-                event.start(period);
+                pace.set(event, period);
                 Some(Tick::Due(period))
             }
             Source::Timer { previous, credit, .. } => {
