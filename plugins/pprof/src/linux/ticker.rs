@@ -17,7 +17,7 @@ const IDLE_TICKS: u32 = 8;
 
 /// How many ticks pass before the period is varied. With a fixed one, a loop of short actions falls
 /// into step with the samples, and some of its actions get far more than their share.
-const STEADY_TICKS: u32 = 4;
+const STEADY_TICKS: u32 = 3;
 
 /// What a signal amounts to.
 pub enum Tick {
@@ -49,7 +49,7 @@ impl Pace {
         if self.ticks == STEADY_TICKS {
             // Knuth's linear congruential generator, as `random` is not signal-safe.
             self.seed = self.seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            self.set(event, mean - mean / 8 + (self.seed >> 32) % (mean / 4));
+            self.set(event, mean - mean / 4 + (self.seed >> 32) % (mean / 2));
         }
         ended
     }
