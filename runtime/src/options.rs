@@ -131,7 +131,7 @@ impl Options {
     }
 
     /// Every value of a flag that takes text.
-    pub(crate) fn values(&self, id: &str) -> Vec<&str> {
+    pub fn values(&self, id: &str) -> Vec<&str> {
         self.0
             .try_get_many::<String>(id)
             .ok()
