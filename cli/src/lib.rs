@@ -44,6 +44,11 @@ enum Command {
     List(commands::list::Args),
     /// Print the results in one or more folders
     Report(commands::report::Args),
+    /// Profile a built-in Cranelift compile, which needs no LLVM
+    #[command(after_help = SELECTOR_HELP)]
+    Demo(commands::demo::Args),
+    #[command(name = commands::demo::compiler::COMMAND, hide = true)]
+    DemoCompiler(commands::demo::compiler::Input),
 }
 
 /// Runs the program.
@@ -52,6 +57,8 @@ pub fn main() -> ExitCode {
         Command::Run(args) => args.execute(),
         Command::List(args) => args.execute(),
         Command::Report(args) => args.execute(),
+        Command::Demo(args) => args.execute(),
+        Command::DemoCompiler(input) => input.execute(),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         // A reader such as `head` has seen enough, which needs no message.

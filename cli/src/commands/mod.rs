@@ -1,5 +1,6 @@
 //! One file for each command. Each has `Args`, whose `execute` returns the exit code.
 
+pub mod demo;
 pub mod list;
 pub mod report;
 pub mod run;
