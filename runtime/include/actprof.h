@@ -109,6 +109,12 @@ const actprof_site *actprof_site_get(actprof_text kind, actprof_text name, actpr
 int actprof_begin(actprof_action *action);
 void actprof_end(actprof_action *action, int failed);
 
+/* The two halves of actprof_begin, for a host that hears the veto some time
+ * before it runs the body. After an admission, call actprof_end even if the
+ * action is never entered; it then leaves no trace but its run number. */
+int actprof_admit(actprof_action *action);
+void actprof_enter(actprof_action *action);
+
 /* A compilation, within which #runs are counted. Without one, it is the process. */
 actprof_scope *actprof_compilation_new(void);
 void actprof_compilation_free(actprof_scope *compilation);

@@ -67,6 +67,18 @@ fn outcome(failed: c_int) -> Outcome {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn actprof_begin(action: *mut CAction) -> c_int {
+    // SAFETY: the header asks the same of all three functions.
+    unsafe {
+        if actprof_admit(action) == 0 {
+            return 0;
+        }
+        actprof_enter(action);
+    }
+    1
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn actprof_admit(action: *mut CAction) -> c_int {
     // SAFETY: the header asks for a filled-in action, which no other thread knows of yet.
     let Some(action) = (unsafe { action.as_mut() }) else { return 1 };
     (action.state, action.inner_scope) = (ptr::null_mut(), action.scope);
@@ -82,8 +94,19 @@ pub unsafe extern "C" fn actprof_begin(action: *mut CAction) -> c_int {
             Admission::Selected(open) => open,
         };
         let snapshot = callbacks.map(|&callbacks| Snapshot(callbacks, action.context));
-        let state = Box::leak(Box::new(State { open, snapshot, scope: None }));
-        action.state = state;
+        action.state = Box::into_raw(Box::new(State { open, snapshot, scope: None }));
+        1
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn actprof_enter(action: *mut CAction) {
+    // SAFETY: the header asks for an admitted action, which no other thread knows of yet.
+    let Some(action) = (unsafe { action.as_mut() }) else { return };
+    // SAFETY: `actprof_admit` left null or a leaked box here.
+    let Some(state) = (unsafe { action.state.as_mut() }) else { return };
+    contain((), || {
+        let _bookkeeping = Bookkeeping::start();
         state.open.hints.exclusive = action.flags & EXCLUSIVE != 0;
         state.open.hints.frame =
             (action.flags & IN_CALLER_FRAME != 0).then(|| ptr::from_ref(action).addr());
@@ -93,8 +116,7 @@ pub unsafe extern "C" fn actprof_begin(action: *mut CAction) -> c_int {
         }
         // Last, because all that follows is measured.
         state.open.start();
-        1
-    })
+    });
 }
 
 #[unsafe(no_mangle)]
