@@ -23,14 +23,24 @@ pub struct Host {
     sources: &'static [(&'static str, &'static str)],
 }
 
-pub static HOSTS: &[Host] = &[Host {
-    name: "mlir",
-    title: "MLIR",
-    library: "libMLIR.",
-    header: "mlir/IR/Action.h",
-    packages: "libmlir-{}-dev llvm-{}-dev",
-    sources: actprof_mlir::SOURCES,
-}];
+pub static HOSTS: &[Host] = &[
+    Host {
+        name: "mlir",
+        title: "MLIR",
+        library: "libMLIR.",
+        header: "mlir/IR/Action.h",
+        packages: "libmlir-{}-dev llvm-{}-dev",
+        sources: actprof_mlir::SOURCES,
+    },
+    Host {
+        name: "llvm",
+        title: "LLVM",
+        library: "libLLVM",
+        header: "llvm/Passes/PassBuilder.h",
+        packages: "llvm-{}-dev",
+        sources: actprof_llvm::SOURCES,
+    },
+];
 
 /// No RTTI, because a host may have none. Every symbol is bound at load, so that no Callgrind zone
 /// holds the dynamic linker. Two shims in one process each keep to their own functions.

@@ -6,6 +6,9 @@
 
 #define RUNTIME_NAME "libactprof.so.1"
 #define MLIR_RUN "_ZN4mlir11PassManager3runEPNS_9OperationE"
+#define LLVM_REGISTER                                                                              \
+  "_ZN4llvm11PassBuilder22registerModuleAnalysesERNS_15AnalysisManagerINS_6ModuleEJEEE"
+#define LLVM_RUN_LEGACY "_ZN4llvm6legacy11PassManager3runERNS_6ModuleE"
 
 /* The file of the library that holds `address`; empty for the program itself. */
 const char *library_at(const void *address);
@@ -18,6 +21,9 @@ void *original(const char *symbol, const void *caller);
 /* The function `entry` of the shim for the `host` library that holds the
  * address `code`, or NULL where there is nothing to do or it cannot be done. */
 void *shim_entry(const char *host, const void *code, const char *entry);
+
+/* Attaches to an llvm::PassBuilder of the library that holds the address `code`. */
+void attach_to_llvm(void *builder, const void *code);
 
 /* Tells the runtime, if it is loaded, that the process is about to leave.
  * Async-signal-safe. */

@@ -9,7 +9,8 @@
 #include <unistd.h>
 
 static bool is_compiler(void) {
-  bool found = dlsym(RTLD_NEXT, MLIR_RUN) || dlsym(RTLD_DEFAULT, "actprof_start");
+  bool found = dlsym(RTLD_NEXT, MLIR_RUN) || dlsym(RTLD_NEXT, LLVM_REGISTER) ||
+               dlsym(RTLD_DEFAULT, "actprof_start");
   dlerror();
   return found;
 }
