@@ -51,7 +51,9 @@ impl Output {
         compiled.say_warnings();
         view::unfinished(report).for_each(|line| say("warning", &line));
         if !self.quiet && report.processes > 0 {
-            let files = report.files.iter().map(String::as_str).take(SUMMARY_FILES);
+            let mut files: Vec<_> = report.files.iter().map(String::as_str).collect();
+            files.sort_by_key(|file| file.contains('/'));
+            let files = files.into_iter().take(SUMMARY_FILES);
             for file in files.chain([actprof_results::REPORT_FILE]).map(|file| dir.join(file)) {
                 if file.exists() {
                     say("wrote", &file.display().to_string());
