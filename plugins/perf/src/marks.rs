@@ -14,9 +14,27 @@ use thread_local::ThreadLocal;
 const MARK_BYTES: usize = size_of::<ThreadName>() - 1;
 const CHECKSUM_BYTES: usize = "~0000".len();
 
+thread_local!(static LAST_WORD: WidenAtExit = const { WidenAtExit });
+
+/// `perf report` cuts every mark to the length of the name that its thread had last, so a thread
+/// ends with its name padded to the full length.
+struct WidenAtExit;
+
+impl Drop for WidenAtExit {
+    fn drop(&mut self) {
+        sys::set_thread_name(&widened(thread_name()));
+    }
+}
+
+fn widened(mut name: ThreadName) -> ThreadName {
+    name[..MARK_BYTES].iter_mut().filter(|byte| **byte == 0).for_each(|byte| *byte = b' ');
+    name
+}
+
 /// Names a thread after its innermost action, so that `perf report` splits samples by action, and
 /// gives the thread its own name back afterwards. It needs no rights, and no perf.
 pub struct Marks {
+    pid: u32,
     names: PerSite<ThreadName>,
     control: Option<Control>,
     gate_failed: AtomicBool,
@@ -28,6 +46,12 @@ pub struct Marks {
 struct Thread {
     open: Vec<Frame>,
     markers: MarkerFile,
+}
+
+impl Thread {
+    fn is_inside(&self, tid: u32) -> bool {
+        self.open.last().is_some_and(|outer| outer.tid == tid)
+    }
 }
 
 struct Frame {
@@ -62,6 +86,7 @@ impl Marks {
     pub fn new() -> io::Result<Self> {
         crate::require_linux()?;
         Ok(Self {
+            pid: std::process::id(),
             names: PerSite::default(),
             control: None,
             gate_failed: AtomicBool::new(false),
@@ -110,11 +135,11 @@ impl Handler for Marks {
         if let Some(dir) = &self.marker_dir {
             thread.markers.prepare(dir, tid, action);
         }
+        let _ = LAST_WORD.try_with(|_| ());
         first_thread_name();
         let outer_name = thread_name();
         sys::set_thread_name(name);
-        let is_outermost = thread.open.last().is_none_or(|outer| outer.tid != tid);
-        let entered = self.working_control().filter(|_| is_outermost).map(Control::enter);
+        let entered = self.working_control().filter(|_| !thread.is_inside(tid)).map(Control::enter);
         let share =
             entered.and_then(|share| share.inspect_err(|error| self.give_up(action, error)).ok());
         if share.is_some() && self.is_blind_when_off() {
@@ -131,6 +156,9 @@ impl Handler for Marks {
             std::mem::forget(share);
             return sys::set_thread_name(&outer_name);
         }
+        // A child that was forked for one attempt leaves without running destructors.
+        let is_last = action.is_extra() && !thread.is_inside(tid) && std::process::id() != self.pid;
+        let outer_name = if is_last { widened(outer_name) } else { outer_name };
         if self.is_blind_when_off() {
             sys::set_thread_name(&outer_name);
         }

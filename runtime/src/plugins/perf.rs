@@ -14,6 +14,7 @@ const CONTROL_EVENT: &str = "perf-control-event";
 /// Where `actprof run` was started, since a build's compilers may run in other folders.
 const BASE_VARIABLE: &str = "ACTPROF_PERF_BASE";
 const MARKERS: &str = "markers";
+const NO_SAMPLES: &str = "--perf has no samples";
 
 pub struct Entry;
 
@@ -44,8 +45,7 @@ fn profiler(options: &Options) -> Result<Profiler> {
     }
 }
 
-/// The result folder, and this run's folder of marker files within it. samply looks for them after
-/// the run at the path that they were written to, so that cannot be in the work folder.
+/// The result folder, and this run's folder of marker files within it.
 fn marker_dir(work: &Path) -> (&Path, PathBuf) {
     let name = work.file_name().unwrap_or_default().to_string_lossy();
     let run = name.rsplit('-').next().unwrap_or_default();
@@ -55,8 +55,8 @@ fn marker_dir(work: &Path) -> (&Path, PathBuf) {
 /// Makes the marker files part of the result. Returns whether any thread ran a selected action.
 fn claim_markers(work: &Path, outputs: &mut Outputs) -> Result<bool> {
     let ((dir, markers), aside) = (marker_dir(work), work.join(MARKERS));
-    // A claim is for a file that is not there yet.
-    if fs::rename(dir.join(&markers), &aside).is_err() {
+    // Those that are in their place already make way, as a claim is for a file that is not there.
+    if !aside.exists() && fs::rename(dir.join(&markers), &aside).is_err() {
         return Ok(false);
     }
     for file in aside.read_dir()? {
@@ -64,6 +64,11 @@ fn claim_markers(work: &Path, outputs: &mut Outputs) -> Result<bool> {
         fs::rename(file.path(), outputs.claim(&markers.join(file.file_name()).to_string_lossy())?)?;
     }
     Ok(true)
+}
+
+fn has_samples(path: &Path) -> bool {
+    let tally = Recording::open(path).and_then(|recording| recording.tally());
+    matches!(tally, Ok(Some(tally)) if tally.samples > 0)
 }
 
 /// Adds the recording at `path` to the first one in the result folder that has the same settings.
@@ -144,21 +149,22 @@ impl Plugin for Entry {
     }
 
     fn handlers(&self, setup: &Setup, sink: &dyn Sink) -> Result<Vec<Box<dyn Handler>>> {
-        let control = match profiler(setup.options)? {
-            Profiler::User { control } => control,
+        let (dir, markers) = marker_dir(setup.work);
+        let (control, markers) = match profiler(setup.options)? {
             Profiler::Actprof { .. } if env::var_os(WORK_VARIABLE).is_some() => {
-                Recorder::control(setup.work)
+                (Recorder::control(setup.work), setup.work.join(MARKERS))
             }
             Profiler::Actprof { .. } => {
                 sink.warn(
                     "--perf only marks the actions, because `actprof run` is what starts perf; use \
                      that, or name your own perf's FIFOs or `none` with --perf-control",
                 );
-                None
+                (None, dir.join(markers))
             }
+            // samply looks for marker files after the run, at the path that they were written to.
+            Profiler::User { control } => (control, dir.join(markers)),
         };
-        let (dir, markers) = marker_dir(setup.work);
-        let marks = Marks::new()?.marker_files(&dir.join(markers))?;
+        let marks = Marks::new()?.marker_files(&markers)?;
         only(self, setup, control.into_iter().fold(marks, Marks::gate))
     }
 
@@ -169,11 +175,14 @@ impl Plugin for Entry {
         }
         let recording = Recording::open(&path).context("perf's samples are lost")?;
         if let Some(tally) = recording.tally()? {
-            if any_ran && tally.samples == 0 {
-                report.warn(
-                    "--perf has no samples, because the selected actions were too short; run them \
-                     more often with --repeat, or raise the rate with --perf-options '-F 20000'",
-                );
+            // In a build, only the sum over all runs has to have some.
+            if tally.samples > 0 {
+                report.withdraw(NO_SAMPLES);
+            } else if any_ran && !has_samples(&outputs.claim(FILE)?) {
+                report.warn(format!(
+                    "{NO_SAMPLES}, because the selected actions were too short; run them more \
+                     often with --repeat, or raise the rate with --perf-options '-F 20000'"
+                ));
             }
             if tally.lost > 0 {
                 report.warn(format!(
