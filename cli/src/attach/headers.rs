@@ -71,7 +71,9 @@ impl Headers {
         }
         let fits = |headers: &Self| wanted.is_none_or(|wanted| wanted == headers.version);
         // Two levels up is the prefix of an installation; a library with no version trusts no other.
-        let prefixes = library.ancestors().skip(2).take(if wanted.is_some() { 4 } else { 1 });
+        // Python's packages lie much deeper in theirs.
+        let levels = if wanted.is_some() { usize::MAX } else { 1 };
+        let prefixes = library.ancestors().skip(2).take(levels);
         let beside =
             prefixes.filter_map(|prefix| Self::from_includes(host, vec![prefix.join("include")]));
         let programs = wanted
