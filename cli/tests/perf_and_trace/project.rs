@@ -80,7 +80,7 @@ impl Project {
 
     /// No process is left, and no file that the report does not list.
     pub fn assert_tidy(&self) {
-        assert_eq!(self.profilers(), [Path::new(""); 0]);
+        assert_eq!(self.profilers(), Vec::<PathBuf>::new());
         let found = self
             .run("cd actprof-out; find . ! -type d ! -name report.json | cut -c3- | LC_ALL=C sort");
         let listed = self.json("report.json")["files"].as_array().cloned().unwrap_or_default();
