@@ -80,6 +80,11 @@ impl Selector {
         self.excludes
     }
 
+    /// Whether it ends in `@unit`.
+    pub fn names_unit(&self) -> bool {
+        self.inner.unit.is_some()
+    }
+
     /// If some name in the selector matches none of `sites`, up to three names that come close,
     /// as selectors.
     pub fn misspelt(&self, sites: &[Site]) -> Option<Vec<String>> {
