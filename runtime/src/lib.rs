@@ -14,6 +14,7 @@
 #[cfg(feature = "capi")]
 #[allow(unsafe_code)]
 pub mod capi;
+mod environment;
 mod handoff;
 mod notes;
 mod options;

@@ -1,7 +1,7 @@
 //! One run, from the checks before it to its report.
 
 use crate::plugins::{Plugin, Setup};
-use crate::{FLAGS_VARIABLE, Options, WORK_VARIABLE, notes};
+use crate::{FLAGS_VARIABLE, Options, WORK_VARIABLE, environment, notes};
 use actprof_results::{Folder, Gathered, Report, read_ledgers};
 use anyhow::{Context, Result};
 use std::ffi::OsString;
@@ -109,6 +109,7 @@ impl Run {
         ending.losses.into_iter().for_each(|loss| gathered.report.lose(loss));
         let mut report = notes::interpret(gathered, options);
         (report.command, report.exit_code) = (ending.command, ending.exit_code);
+        environment::describe(&mut report, options);
         if report.processes == 0 {
             report.warn(format!("{}: {}", Report::NO_HOST, ending.without_host));
         }

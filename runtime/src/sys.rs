@@ -42,3 +42,16 @@ pub fn at_exit(function: extern "C" fn()) {
     // SAFETY: the C library only stores the pointer, and this library is never unloaded.
     unsafe { libc::atexit(function) };
 }
+
+/// The C library's name and version.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub fn libc_version() -> Option<String> {
+    // SAFETY: it returns a constant C string.
+    let version = unsafe { std::ffi::CStr::from_ptr(libc::gnu_get_libc_version()) };
+    Some(format!("glibc {}", version.to_string_lossy()))
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub fn libc_version() -> Option<String> {
+    None
+}
