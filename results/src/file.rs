@@ -2,6 +2,7 @@
 
 use crate::{FORMAT, Report};
 use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
@@ -31,23 +32,37 @@ impl Report {
 fn read(path: &Path) -> Result<Report> {
     let file = File::open(path)?;
     let too_large =
-        format!("it is larger than {} MiB; select fewer actions", MAX_REPORT_BYTES >> 20);
-    ensure!(file.metadata()?.len() <= MAX_REPORT_BYTES, too_large);
-    let text = io::read_to_string(file.take(MAX_REPORT_BYTES))?;
-    let mut report: Report = match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
+        || format!("it is larger than {} MiB; select fewer actions", MAX_REPORT_BYTES >> 20);
+    ensure!(file.metadata()?.len() <= MAX_REPORT_BYTES, too_large());
+    // A pipe has no length to ask for.
+    let mut bytes = vec![];
+    file.take(MAX_REPORT_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_REPORT_BYTES, too_large());
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+
+    let parsed = serde_json::from_slice::<Report>(json);
+    // Another format need not have this one's shape.
+    let format = parsed.as_ref().map(|report| report.format).unwrap_or_else(|_| {
+        serde_json::from_slice(json).map_or(FORMAT, |header: Header| header.format)
+    });
+    ensure!(format == FORMAT, "it has format {format}, not {FORMAT}; upgrade actprof");
+    let mut report = match parsed {
         Ok(report) => report,
         Err(error) if error.is_eof() => {
             bail!("it is cut short ({error}); copy it again or run again")
+        }
+        Err(_) if str::from_utf8(json).is_err() => {
+            bail!("it is not UTF-8 text; unpack it, or save it as UTF-8")
         }
         Err(error) => {
             bail!("it is not an actprof report ({error}); name a folder from `actprof run`")
         }
     };
-    ensure!(
-        report.format == FORMAT,
-        "it has format {}, not {FORMAT}; upgrade actprof",
-        report.format
-    );
     report.combine_rows(|_, _| {});
     Ok(report)
+}
+
+#[derive(Deserialize)]
+struct Header {
+    format: u32,
 }
