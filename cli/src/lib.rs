@@ -3,6 +3,7 @@
 mod attach;
 mod commands;
 mod compile;
+mod gate;
 mod process;
 mod progress;
 #[allow(unsafe_code)]
@@ -15,6 +16,8 @@ use std::process::ExitCode;
 
 /// Bad usage, a missing tool, or data that cannot be used.
 const EXIT_REFUSED: u8 = 2;
+/// `diff` found an action over its limit.
+const EXIT_OVER_LIMIT: u8 = 3;
 /// `--strict` met a warning.
 const EXIT_WARNED: u8 = 4;
 
@@ -44,6 +47,8 @@ enum Command {
     List(commands::list::Args),
     /// Print the results in one or more folders
     Report(commands::report::Args),
+    /// Compare two results, and fail if an action grew past a limit
+    Diff(commands::diff::Args),
     /// Profile a built-in Cranelift compile, which needs no LLVM
     #[command(after_help = SELECTOR_HELP)]
     Demo(commands::demo::Args),
@@ -57,6 +62,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => args.execute(),
         Command::List(args) => args.execute(),
         Command::Report(args) => args.execute(),
+        Command::Diff(args) => args.execute(),
         Command::Demo(args) => args.execute(),
         Command::DemoCompiler(input) => input.execute(),
     };

@@ -1,6 +1,7 @@
 //! One file for each command. Each has `Args`, whose `execute` returns the exit code.
 
 pub mod demo;
+pub mod diff;
 pub mod list;
 pub mod report;
 pub mod run;

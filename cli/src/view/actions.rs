@@ -17,8 +17,10 @@ const RANKING: &[&str] = &[
     "task-clock",
 ];
 
-/// The rows' metrics, the one to sort by first. A self metric that always equals its total is left out.
-fn metrics(rows: &[Row]) -> Vec<&str> {
+type Counter = (&'static str, fn(&Row) -> u64);
+
+/// The rows' metrics, the one to sort by first.
+pub fn metrics_by_rank(rows: &[Row]) -> Vec<&str> {
     let names: BTreeSet<_> =
         rows.iter().flat_map(|row| row.metrics.iter().map(|(name, _)| name)).collect();
     let mut names: Vec<_> = names.into_iter().collect();
@@ -28,14 +30,28 @@ fn metrics(rows: &[Row]) -> Vec<&str> {
             .position(|ranked| *ranked == name || ranked.strip_prefix("self_") == Some(name))
     };
     names.sort_by_key(|name| (rank(name).unwrap_or(RANKING.len()), !name.starts_with("self_")));
+    names
+}
+
+/// The same, without a self metric that always equals its total.
+pub fn shown_metrics(rows: &[Row]) -> Vec<&str> {
+    let mut names = metrics_by_rank(rows);
     let differs =
         |own, total| rows.iter().any(|row| row.metrics.get(own) != row.metrics.get(total));
     names.retain(|name| name.strip_prefix("self_").is_none_or(|total| differs(name, total)));
     names
 }
 
+/// The runs, and the skips and repeats if there were any.
+pub fn counters(rows: &[Row]) -> Vec<Counter> {
+    let counters: [Counter; 3] =
+        [("runs", |row| row.runs), ("skipped", |row| row.skipped), ("repeats", |row| row.repeats)];
+    let is_used = |(title, get): &Counter| *title == "runs" || rows.iter().any(|row| get(row) > 0);
+    counters.into_iter().filter(is_used).collect()
+}
+
 pub fn actions(rows: &[Row], with_units: bool, limit: Option<usize>) -> Grid {
-    let metrics = metrics(rows);
+    let metrics = shown_metrics(rows);
     let weight = |row: &Row| metrics.first().and_then(|metric| row.metrics.get(metric));
     let whole: f64 = rows.iter().filter_map(weight).map(|weight| weight.max(0) as f64).sum();
     let mut sorted: Vec<_> = rows.iter().collect();
@@ -47,11 +63,7 @@ pub fn actions(rows: &[Row], with_units: bool, limit: Option<usize>) -> Grid {
     let shown: Vec<_> =
         sorted.into_iter().enumerate().filter(is_shown).map(|(_, row)| row).collect();
 
-    type Counter = (&'static str, fn(&Row) -> u64);
-    let counters: [Counter; 3] =
-        [("runs", |row| row.runs), ("skipped", |row| row.skipped), ("repeats", |row| row.repeats)];
-    let is_used = |(title, get): &Counter| *title == "runs" || rows.iter().any(|row| get(row) > 0);
-    let counters: Vec<_> = counters.into_iter().filter(is_used).collect();
+    let counters = counters(rows);
     let mut titles: Vec<_> = (whole > 0.0).then_some("share").into_iter().collect();
     titles.extend(
         metrics

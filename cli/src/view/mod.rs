@@ -1,15 +1,20 @@
 //! Reports as people read them.
 
 mod actions;
+mod changes;
 mod grid;
+pub mod html;
 pub mod markdown;
+pub mod stacks;
 
-pub use actions::actions;
+pub use actions::{actions, metrics_by_rank};
+pub use changes::{diff_markdown, diff_text};
 pub use grid::Grid;
 
 use actprof_filter::{is_unprintable, print_name, print_unit};
 use actprof_results::Report;
 use indicatif::{BinaryBytes, HumanCount};
+use serde_json::Value;
 use std::time::Duration;
 
 /// What `--format` chooses.
@@ -21,6 +26,36 @@ pub enum Format {
     Json,
     /// For a pull request or a job summary
     Markdown,
+    /// One page that needs no other file
+    Html,
+}
+
+/// What `--by` chooses.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum By {
+    Action,
+    Unit,
+}
+
+/// What a metric's numbers stand for, as its name implies.
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Measure {
+    Time,
+    Bytes,
+    Count,
+}
+
+impl Measure {
+    pub fn of(metric: &str) -> Self {
+        if metric.ends_with("_ns") || metric.ends_with("-clock") {
+            Self::Time
+        } else if metric.ends_with("_bytes") {
+            Self::Bytes
+        } else {
+            Self::Count
+        }
+    }
 }
 
 /// Text from a report, without what a terminal would act on.
@@ -35,13 +70,32 @@ pub fn count(count: u64) -> String {
 /// A metric's value in the unit that its name implies.
 pub fn value(metric: &str, value: i64) -> String {
     let (sign, size) = (if value < 0 { "-" } else { "" }, value.unsigned_abs());
-    if metric.ends_with("_ns") || metric.ends_with("-clock") {
-        format!("{sign}{:.2?}", Duration::from_nanos(size))
-    } else if metric.ends_with("_bytes") && size >= 1 << 20 {
-        format!("{sign}{}", BinaryBytes(size))
-    } else {
-        format!("{sign}{}", count(size))
+    match Measure::of(metric) {
+        Measure::Time => format!("{sign}{:.2?}", Duration::from_nanos(size)),
+        Measure::Bytes if size >= 1 << 20 => format!("{sign}{}", BinaryBytes(size)),
+        _ => format!("{sign}{}", count(size)),
     }
+}
+
+/// A value of a report's `environment`.
+pub fn fact(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(values) => values.iter().map(fact).collect::<Vec<_>>().join(" and "),
+        other => other.to_string(),
+    }
+}
+
+/// All that a reader must know before trusting a report's numbers.
+pub fn doubts(report: &Report) -> Vec<String> {
+    let incomplete = (!report.complete).then(|| "the results are incomplete".into());
+    let failed = report.exit_code.filter(|&code| code != 0);
+    let failed = failed.map(|code| format!("the compile failed with exit code {code}"));
+    let mixed = report.environment.iter().filter(|(_, value)| value.is_array());
+    let mixed =
+        mixed.map(|(key, value)| format!("the results mix more than one {key}: {}", fact(value)));
+    let warnings = report.warnings.iter().cloned().chain(unfinished(report));
+    incomplete.into_iter().chain(failed).chain(warnings).chain(mixed).collect()
 }
 
 /// The selector for a row.

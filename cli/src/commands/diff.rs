@@ -1,0 +1,60 @@
+//! `actprof diff`
+
+use crate::gate::{Diff, Flags, Verdict};
+use crate::view::{self, Format, html, stacks};
+use crate::{EXIT_OVER_LIMIT, EXIT_REFUSED};
+use actprof_results::Report;
+use actprof_runtime::say;
+use anyhow::Result;
+use std::io::{BufWriter, Write, stdout};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits with 3 if an action is over a limit, and with 2 if the results are \
+                        absent, incomplete or not comparable.")]
+pub struct Args {
+    /// The earlier result folder or report.json
+    base: PathBuf,
+    /// The later one
+    new: PathBuf,
+    /// How to print the changes
+    #[arg(long, default_value = "table")]
+    format: Format,
+    /// Show every action and unit, as JSON and HTML always do
+    #[arg(long)]
+    all: bool,
+    /// Also write a differential flamegraph
+    #[arg(long, value_name = "FILE.svg")]
+    flamegraph: Option<PathBuf>,
+    #[command(flatten)]
+    limits: Flags,
+}
+
+impl Args {
+    pub fn execute(self) -> Result<u8> {
+        let limits = self.limits.read()?;
+        let (base, new) = (Report::load(&self.base)?, Report::load(&self.new)?);
+        let needs_svg = self.format == Format::Html || self.flamegraph.is_some();
+        let svg = if needs_svg { stacks::differential(&[self.base, self.new])? } else { None };
+        if let Some(path) = &self.flamegraph {
+            stacks::save(svg.as_deref(), path)?;
+        }
+        let diff = Diff::new(&base, &new, &limits);
+        diff.warnings.iter().for_each(|warning| say("warning", &view::printable(warning)));
+        diff.problems.iter().for_each(|problem| say("error", &view::printable(problem)));
+
+        let mut out = BufWriter::new(stdout().lock());
+        match self.format {
+            Format::Table => out.write_all(view::diff_text(&diff, self.all).as_bytes())?,
+            Format::Markdown => out.write_all(view::diff_markdown(&diff, self.all).as_bytes())?,
+            Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&diff)?)?,
+            Format::Html => html::diff_page(&diff, &base, &new, svg).write(&mut out)?,
+        }
+        out.flush()?;
+        Ok(match diff.verdict {
+            Verdict::Compared | Verdict::Passed => 0,
+            Verdict::Failed => EXIT_OVER_LIMIT,
+            Verdict::Refused => EXIT_REFUSED,
+        })
+    }
+}

@@ -1,0 +1,210 @@
+//! How one metric of one action changed.
+
+use super::Limits;
+use super::amount::Growth;
+use actprof_core::{Site, fold};
+use actprof_results::Row;
+use serde::Serialize;
+use std::cmp::Reverse;
+
+/// A metric before and after. A side is `None` where the action did not run or was not measured.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Amounts {
+    pub base: Option<i64>,
+    pub new: Option<i64>,
+}
+
+impl Amounts {
+    pub fn increase(self) -> i128 {
+        i128::from(self.new.unwrap_or(0)) - i128::from(self.base.unwrap_or(0))
+    }
+
+    pub fn percent(self) -> Option<f64> {
+        let base = self.base.filter(|&base| base != 0 && self.new.is_some())?;
+        Some(100.0 * self.increase() as f64 / base.unsigned_abs() as f64)
+    }
+
+    fn sum(metric: &str, all: impl Iterator<Item = Self>) -> Self {
+        let add = |a: Option<i64>, b| a.into_iter().chain(b).reduce(|a, b| fold(metric, a, b));
+        all.fold(Self::default(), |a, b| Self { base: add(a.base, b.base), new: add(a.new, b.new) })
+    }
+}
+
+/// The rows of one kind, name and unit in the two reports.
+#[derive(Clone, Copy)]
+pub struct Pair<'a> {
+    /// One of the two, for its names.
+    pub row: &'a Row,
+    pub base: Option<&'a Row>,
+    pub new: Option<&'a Row>,
+}
+
+impl Pair<'_> {
+    fn amounts(self, metric: &str) -> Amounts {
+        let get = |row: Option<&Row>| row?.metrics.get(metric);
+        Amounts { base: get(self.base), new: get(self.new) }
+    }
+
+    pub fn has(self, metric: &str) -> bool {
+        let has = |row: &Row| row.metrics.get(metric).is_some() || row.is_partial(metric);
+        self.base.into_iter().chain(self.new).any(has)
+    }
+
+    /// Why the two numbers cannot be compared.
+    fn doubt(self, metric: &str) -> Option<&'static str> {
+        let any = |test: &dyn Fn(&Row) -> bool| self.base.into_iter().chain(self.new).any(test);
+        let repeats_differ = |(base, new): (&Row, &Row)| {
+            let times = |a: u64, b: u64| u128::from(a) * u128::from(b);
+            base.repeats != new.repeats
+                && times(base.repeats, new.runs) != times(new.repeats, base.runs)
+        };
+        if any(&|row| row.is_partial(metric)) {
+            Some("partial")
+        } else if any(&|row| {
+            row.metrics.get(metric).is_none() && (row.runs > 0 || row.skipped == 0)
+        }) {
+            Some("unmeasured")
+        } else if any(&|row| row.inflated) {
+            Some("inflated")
+        } else {
+            self.base.zip(self.new).is_some_and(repeats_differ).then_some("repeats differ")
+        }
+    }
+}
+
+/// What is known of an action's total or of one unit.
+#[derive(Serialize)]
+pub struct Finding {
+    #[serde(flatten)]
+    pub amounts: Amounts,
+    /// `added`, `removed`, `skipped` or `repeated`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<&'static str>,
+    /// Why the numbers cannot be compared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<&'static str>,
+    /// The limit that it is over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exceeds: Option<String>,
+}
+
+impl Finding {
+    fn of(metric: &str, pairs: &[Pair]) -> Self {
+        let rows = || pairs.iter().flat_map(|pair| pair.base.into_iter().chain(pair.new));
+        let statuses = [
+            ("added", pairs.iter().all(|pair| pair.base.is_none())),
+            ("removed", pairs.iter().all(|pair| pair.new.is_none())),
+            ("skipped", rows().any(|row| row.skipped > 0)),
+            ("repeated", rows().any(|row| row.repeats > 0)),
+        ];
+        let measured = || pairs.iter().filter(|pair| pair.has(metric));
+        Self {
+            amounts: Amounts::sum(metric, measured().map(|pair| pair.amounts(metric))),
+            status: statuses.into_iter().find_map(|(status, holds)| holds.then_some(status)),
+            doubt: measured().find_map(|pair| pair.doubt(metric)),
+            exceeds: None,
+        }
+    }
+
+    pub fn is_added_or_removed(&self) -> bool {
+        matches!(self.status, Some("added" | "removed"))
+    }
+}
+
+#[derive(Serialize)]
+pub struct UnitChange<'a> {
+    pub unit: &'a str,
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// Whether a limit holds for it, alone or as part of the total.
+    #[serde(skip)]
+    pub is_gated: bool,
+}
+
+#[derive(Serialize)]
+pub struct Change<'a> {
+    pub metric: &'a str,
+    pub kind: &'a str,
+    pub name: &'a str,
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// Those that moved furthest in the total's direction come first.
+    pub units: Vec<UnitChange<'a>>,
+    /// Whether its own work, without the actions inside it, would be within the limits.
+    #[serde(skip)]
+    pub is_only_outer: bool,
+}
+
+impl<'a> Change<'a> {
+    /// `pairs` are the units of one action. `None` if none of them has the metric.
+    pub fn judge(
+        metric: &'a str,
+        site: &Site,
+        pairs: &[Pair<'a>],
+        limits: &Limits,
+    ) -> Option<Self> {
+        let row = pairs.iter().find(|pair| pair.has(metric))?.row;
+        let mut total = Finding::of(metric, pairs);
+        let (on_action, own_metric) = (limits.on_action(metric, site), format!("self_{metric}"));
+        let mut is_only_outer = true;
+        let mut judge = |rules: &[Growth], pairs: &[Pair]| {
+            let whole = Some(Finding::of(metric, pairs)).filter(|whole| whole.doubt.is_none())?;
+            let limit = limits.exceeded(metric, rules, whole.amounts)?;
+            let own = Finding::of(&own_metric, pairs).amounts;
+            let allows =
+                |rule: &Growth| rule.allows(whole.amounts.base.unwrap_or(0), own.increase());
+            is_only_outer &= own.new.is_some() && rules.iter().all(allows);
+            Some(limit.print(metric))
+        };
+        let (mut units, mut pooled) = (vec![], vec![]);
+        for &pair in pairs.iter().filter(|pair| pair.has(metric)) {
+            let singled_out = limits.on_unit(metric, site, &pair.row.unit);
+            let rules = singled_out.as_ref().unwrap_or(&on_action);
+            let mut finding = Finding::of(metric, &[pair]);
+            if singled_out.is_some() || limits.by_unit {
+                finding.exceeds = judge(rules, &[pair]);
+            }
+            pooled.extend(singled_out.is_none().then_some(pair));
+            units.push(UnitChange { unit: &pair.row.unit, finding, is_gated: !rules.is_empty() });
+        }
+        total.exceeds = judge(&on_action, &pooled);
+        let direction = if total.amounts.increase() < 0 { -1 } else { 1 };
+        units.sort_by_key(|UnitChange { finding, .. }| {
+            Reverse((finding.exceeds.is_some(), direction * finding.amounts.increase()))
+        });
+        Some(Self {
+            metric,
+            kind: &row.kind,
+            name: &row.name,
+            finding: total,
+            units,
+            is_only_outer,
+        })
+    }
+
+    pub fn fails(&self) -> bool {
+        self.finding.exceeds.is_some()
+            || self.units.iter().any(|unit| unit.finding.exceeds.is_some())
+    }
+
+    pub fn acquit(&mut self) {
+        self.finding.exceeds = None;
+        self.units.iter_mut().for_each(|unit| unit.finding.exceeds = None);
+    }
+
+    /// The units that are over a limit, or else the fewest that make up four fifths of the change.
+    pub fn explanation(&self) -> &[UnitChange<'a>] {
+        let failed = self.units.iter().take_while(|unit| unit.finding.exceeds.is_some()).count();
+        if failed > 0 {
+            return &self.units[..failed];
+        }
+        let whole = self.finding.amounts.increase();
+        let mut explained = 0;
+        let needed = self.units.iter().take_while(|unit| {
+            let is_needed = explained * 5 < whole.abs() * 4;
+            explained += unit.finding.amounts.increase() * whole.signum();
+            is_needed
+        });
+        &self.units[..needed.count()]
+    }
+}

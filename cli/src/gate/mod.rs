@@ -1,0 +1,12 @@
+//! Comparing two reports, and judging the changes against limits.
+
+mod amount;
+mod change;
+mod diff;
+mod file;
+mod limits;
+mod trust;
+
+pub use change::{Amounts, Change, Finding};
+pub use diff::{Diff, Verdict};
+pub use limits::{Flags, Limits};

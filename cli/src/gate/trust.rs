@@ -1,0 +1,84 @@
+//! Whether two reports can be compared at all.
+
+use super::{Diff, Limits};
+use crate::view::{self, Measure};
+use actprof_results::Report;
+use serde::Serialize;
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+/// A fact of the environment on which the reports disagree.
+#[derive(Serialize)]
+pub struct Difference<'a> {
+    fact: &'a str,
+    base: Option<&'a Value>,
+    new: Option<&'a Value>,
+}
+
+pub fn differences<'a>(base: &'a Report, new: &'a Report) -> Vec<Difference<'a>> {
+    let facts: BTreeSet<_> = base.environment.keys().chain(new.environment.keys()).collect();
+    let sides = |fact: &'a String| Difference {
+        fact,
+        base: base.environment.get(fact),
+        new: new.environment.get(fact),
+    };
+    facts.into_iter().map(sides).filter(|sides| sides.base != sides.new).collect()
+}
+
+/// Whether a metric moves with the fact even though the compiler is the same. The compiler's own
+/// version is not such a fact: it may be just what is being compared.
+fn bears_on(fact: &str, metric: &str) -> bool {
+    let is_simulated = matches!(metric, "instructions" | "self_instructions");
+    let is_verdict = matches!(metric, "leaked_bytes" | "races");
+    let is_heap = Measure::of(metric) == Measure::Bytes || metric == "alloc_count";
+    match fact {
+        "arch" | "libc" | "libc_settings" | "threading" => !is_verdict,
+        "valgrind" | "cpu_features" => is_simulated,
+        // Valgrind shows a program one of a few made-up processors, chosen by features alone.
+        "cpu" | "cpu_count" => !(is_simulated || is_verdict || is_heap),
+        "sampling_clock" => metric == "samples",
+        _ => false,
+    }
+}
+
+impl Diff<'_> {
+    pub(super) fn check_environment(&mut self, limits: &Limits) {
+        for &Difference { fact, base, new } in &self.environment {
+            let show = |value: Option<&Value>| value.map_or("not recorded".into(), view::fact);
+            let text = format!("{fact} differs: {} in BASE, {} in NEW", show(base), show(new));
+            let is_held = base.is_some() && new.is_some() && !limits.ignored.contains(fact);
+            match limits.metrics().into_iter().find(|metric| is_held && bears_on(fact, metric)) {
+                Some(metric) => self.problems.push(format!(
+                    "{text}, so {metric} is not comparable; measure both alike, or pass --ignore {fact}"
+                )),
+                None => self.warnings.push(text),
+            }
+        }
+    }
+
+    pub(super) fn check_report(
+        &mut self,
+        side: &str,
+        report: &Report,
+        measured: &[&str],
+        gated: &BTreeSet<&str>,
+    ) {
+        let doubts = report.warnings.iter().cloned().chain(view::unfinished(report));
+        self.warnings.extend(doubts.map(|doubt| format!("{side}: {doubt}")));
+        if !report.complete || !report.unfinished.is_empty() {
+            self.problems.push(format!("{side} is incomplete; run it again to its end"));
+        } else if let Some(code) = report.exit_code.filter(|&code| code != 0) {
+            let doubts = if gated.is_empty() { &mut self.warnings } else { &mut self.problems };
+            doubts.push(format!(
+                "the compile of {side} failed with exit code {code}, so work may be missing"
+            ));
+        }
+        if measured.is_empty() {
+            self.problems.push(format!("{side} holds no measurement; `actprof report` shows why"));
+            return;
+        }
+        for metric in gated.iter().filter(|metric| !measured.contains(metric)) {
+            self.problems.push(format!("{side} has no {metric}; it has {}", measured.join(", ")));
+        }
+    }
+}
