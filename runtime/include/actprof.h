@@ -119,6 +119,11 @@ void actprof_enter(actprof_action *action);
 actprof_scope *actprof_compilation_new(void);
 void actprof_compilation_free(actprof_scope *compilation);
 
+/* Lets one of several attachments, such as a linked-in and a preloaded one, have
+ * an object. Returns 1 to the first that asks, and then 0 until it is released. */
+int actprof_claim(const void *object);
+void actprof_release(const void *object);
+
 /* Adds to the report: the topic "warning" takes a message, "loss" one that makes
  * the report incomplete, and "environment" a key=value fact. */
 void actprof_note(const char *topic, actprof_text text);

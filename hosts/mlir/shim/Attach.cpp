@@ -1,9 +1,16 @@
 // Puts a Dispatcher into a context's one handler slot, beside the host's own handler.
+#include "llvm/Config/llvm-config.h"
+
+#if (LLVM_VERSION_MAJOR < 19 || LLVM_VERSION_MAJOR > 22) && !defined(ACTPROF_ANY_MLIR)
+#error "actprof supports MLIR 19 to 22; define ACTPROF_ANY_MLIR to try another version"
+#endif
+
 #include "actprof_mlir.h"
 
 #include "Dispatcher.h"
 
-#include "llvm/Config/llvm-config.h"
+#include "mlir/IR/BuiltinDialect.h"
+#include "mlir/IR/DialectRegistry.h"
 
 #include <cstring>
 #include <memory>
@@ -13,69 +20,130 @@ namespace {
 
 using Handler = mlir::MLIRContext::HandlerTy;
 
-struct ContextHandler {
-  /// The host's goes outside, so that its logging is not measured.
-  void operator()(Dispatcher::Body body, const mlir::tracing::Action &action) const {
-    if (hostHandler)
-      hostHandler([&] { dispatcher->dispatch(body, action); }, action);
-    else
-      dispatcher->dispatch(body, action);
-  }
-
-  Handler hostHandler;
-  std::shared_ptr<Dispatcher> dispatcher;
-};
-
 /// A context has no getter for its handler, but keeps it first in its private part.
 Handler &handlerSlot(mlir::MLIRContext &context) {
   return *reinterpret_cast<Handler *>(&context.getImpl());
 }
 
+/// The loader attaches to every new context, and must leave out the one below.
+thread_local bool isProbing = false;
+
 /// Checks that belief on a context of our own, before acting on it.
 bool isHandlerSlotFirst() {
   using Function = void (*)(Dispatcher::Body, const mlir::tracing::Action &);
   Function probe = [](Dispatcher::Body body, const mlir::tracing::Action &) { body(); };
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  // Another copy of the shim would put its handler around the probe.
+  alignas(mlir::MLIRContext) char storage[sizeof(mlir::MLIRContext)];
+  actprof_claim(storage);
+  isProbing = true;
+  auto &context = *new (storage) mlir::MLIRContext(mlir::MLIRContext::Threading::DISABLED);
+  isProbing = false;
   context.registerActionHandler(probe);
   const auto *bytes = reinterpret_cast<const char *>(&context.getImpl());
   bool found = false;
   for (size_t at = 0; at < sizeof(Handler); at += sizeof probe)
     found |= std::memcmp(bytes + at, static_cast<const void *>(&probe), sizeof probe) == 0;
+  context.~MLIRContext();
+  actprof_release(storage);
   return found;
 }
+
+/// The hold on a context, which keeps a second copy of the shim out of it.
+struct Attachment {
+  explicit Attachment(mlir::MLIRContext &context)
+      : context(context), slot(handlerSlot(context)), dispatcher(context) {}
+  ~Attachment() { actprof_release(&context); }
+
+  mlir::MLIRContext &context;
+  Handler &slot;
+  Dispatcher dispatcher;
+};
+
+class ContextHandler {
+public:
+  /// Takes the slot, along with whatever is in it.
+  static void install(std::shared_ptr<Attachment> attachment) {
+    mlir::MLIRContext &context = attachment->context;
+    ContextHandler handler;
+    handler.hostHandler = std::move(attachment->slot);
+    handler.attachment = std::move(attachment);
+    context.registerActionHandler(std::move(handler));
+  }
+
+  ContextHandler(const ContextHandler &) = default;
+  ContextHandler(ContextHandler &&) = default;
+
+  /// A host that registers a handler after ours, as MlirOptMain does for its logging, drops ours.
+  /// This library's std::function holds the new one by then, so we can go back in beside it.
+  /// When the context itself is being destroyed, the slot still holds us.
+  ~ContextHandler() { // NOLINT(bugprone-exception-escape)
+#if _GLIBCXX_RELEASE >= 11
+    if (attachment.use_count() == 1 && !attachment->slot.target<ContextHandler>())
+      install(std::move(attachment));
+#endif
+  }
+
+  /// The host's goes outside, so that its logging is not measured.
+  void operator()(Dispatcher::Body body, const mlir::tracing::Action &action) const {
+    if (hostHandler)
+      hostHandler([&] { attachment->dispatcher.dispatch(body, action); }, action);
+    else
+      attachment->dispatcher.dispatch(body, action);
+  }
+
+private:
+  ContextHandler() = default;
+
+  Handler hostHandler;
+  std::shared_ptr<Attachment> attachment;
+};
 
 void note(const char *topic, const char *text) { actprof_note(topic, actprof_c_text(text)); }
 
 } // namespace
 
 bool attach(mlir::MLIRContext &context, const char *flags) {
-  if (actprof_start(ACTPROF_ABI, flags) != 1)
+  if (isProbing || actprof_start(ACTPROF_ABI, flags) != 1)
     return false;
+  static const bool canReachHandler = isHandlerSlotFirst();
+  if (!canReachHandler) {
+    note("loss", "this MLIR keeps its action handler where actprof cannot share it, so nothing "
+                 "was handled; use MLIR 19 to 22");
+    return false;
+  }
   // Two threads may run pass managers of one context.
   static std::mutex mutex;
   std::lock_guard<std::mutex> lock(mutex);
-  ContextHandler handler;
-  if (context.hasActionHandler()) {
-    static const bool canReachHandler = isHandlerSlotFirst();
-    if (!canReachHandler) {
-      note("loss",
-           "this MLIR keeps its action handler where actprof cannot share it; use MLIR 19 to 22");
-      return false;
-    }
-    if (handlerSlot(context).target<ContextHandler>())
-      return true;
-    handler.hostHandler = std::move(handlerSlot(context));
+  if (actprof_claim(&context)) {
+    ContextHandler::install(std::make_shared<Attachment>(context));
+    note("environment", "mlir=" LLVM_VERSION_STRING);
   }
-  handler.dispatcher = std::make_shared<Dispatcher>(context);
-  context.registerActionHandler(std::move(handler));
-  note("environment", "mlir=" LLVM_VERSION_STRING);
-  note("environment", context.isMultithreadingEnabled() ? "threading=on" : "threading=off");
+  return true;
+}
+
+bool attach(mlir::DialectRegistry &registry, const char *flags) {
+  if (actprof_start(ACTPROF_ABI, flags) != 1)
+    return false;
+  // Every context loads this dialect while it is made.
+  registry.addExtension(
+      +[](mlir::MLIRContext *context, mlir::BuiltinDialect *) { attach(*context); });
   return true;
 }
 
 } // namespace actprof
 
-/// The loader's way in.
-extern "C" [[gnu::visibility("default")]] void actprof_mlir_attach_to(mlir::Operation *op) {
+// The loader's ways in.
+extern "C" {
+
+[[gnu::visibility("default")]] void actprof_mlir_attach_to_context(mlir::MLIRContext *context) {
+  actprof::attach(*context);
+}
+
+[[gnu::visibility("default")]] void actprof_mlir_attach_to_owner(mlir::Operation *op) {
   actprof::attach(*op->getContext());
+}
+
+[[gnu::visibility("default")]] void actprof_mlir_attach_to_registry(mlir::DialectRegistry *registry) {
+  actprof::attach(*registry);
+}
 }

@@ -13,6 +13,9 @@
 /* The file of the library that holds `address`; empty for the program itself. */
 const char *library_at(const void *address);
 
+/* The definition of `symbol` that the program or its libraries export, or NULL. */
+void *exported(const char *symbol);
+
 /* The definition of `symbol` that the code at `caller` would have reached
  * without the loader. Ends the process, as the dynamic linker would, if there
  * is none. */

@@ -46,6 +46,14 @@ const char *library_at(const void *address) {
   return search.name;
 }
 
+void *exported(const char *symbol) {
+  void *found = dlsym(RTLD_DEFAULT, symbol);
+  if (found && library_at(found) == library_at((const void *)exported))
+    found = dlsym(RTLD_NEXT, symbol);
+  dlerror();
+  return found;
+}
+
 void *original(const char *symbol, const void *caller) {
   void *found = dlsym(RTLD_NEXT, symbol);
   /* Python loads its compilers privately, and may load several. */

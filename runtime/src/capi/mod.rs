@@ -2,6 +2,7 @@
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
 mod action;
+mod claim;
 mod site;
 mod unit;
 
