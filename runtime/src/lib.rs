@@ -1,21 +1,31 @@
 //! From flags to a [`Stack`], and from its numbers to a result folder.
 //!
-//! A compiler calls [`stack`] once. With `ACTPROF` unset, the stack is empty. With
-//! `ACTPROF="--time cse -o out"`, or under `actprof run`, it holds those handlers, and the results
-//! are written when the program exits. Each profiler is a cargo feature.
+//! Wrap each pass in [`pass!`]. With `ACTPROF` unset, that costs two loads and two branches. With
+//! `ACTPROF="--time cse -o out"`, or under `actprof run`, the process's [`stack`] holds those
+//! handlers, and the results are written when the program exits.
 //!
 //! ```
-//! use actprof_runtime::Site;
-//!
-//! let cse = actprof_runtime::stack().hook(Site::pass("cse"));
-//! assert_eq!(cse.run("main", || 6 * 7), Some(42));
+//! let mut body = vec![1, 1, 2];
+//! actprof_runtime::pass!("cse", "main", || body.dedup());
+//! assert_eq!(body, [1, 2]);
 //! ```
+//!
+//! [`start`] takes the flags from the program instead, and [`add_handler`] adds a handler of your
+//! own. A stack can also be built by hand, from the types in [`handlers`].
+//!
+//! Each profiler is a cargo feature, and all are on by default. The flag of one that is off only
+//! counts runs, with a warning that names the feature.
 
 #[cfg(feature = "capi")]
 #[allow(unsafe_code)]
 pub mod capi;
 mod environment;
 mod handoff;
+#[doc(hidden)]
+pub mod macros;
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+mod marker;
 mod notes;
 mod options;
 mod plugins;
@@ -24,7 +34,39 @@ mod session;
 #[allow(unsafe_code)]
 mod sys;
 
-pub use actprof_core::{Hook, Site, Stack};
+pub use actprof_core::{Action, Error, Handler, Hook, Outcome, Site, Skippable, Stack, Totals};
 pub use options::{DEFAULT_DIR, Options};
 pub use run::{Ending, Launch, Run};
-pub use session::{FLAGS_VARIABLE, WORK_VARIABLE, finish, say, stack, start};
+pub use session::{FLAGS_VARIABLE, WORK_VARIABLE, add_handler, finish, say, stack, start};
+
+/// The handlers of the features that are on, for a stack that is built by hand.
+///
+/// ```
+/// use actprof_runtime::handlers::{Only, Skip, Timing};
+/// use actprof_runtime::{Site, Stack, Totals};
+/// use std::sync::Arc;
+///
+/// let totals = Arc::new(Totals::default());
+/// let stack = Stack::builder()
+///     .with(Skip::new("inline".parse()?))
+///     .with(Only::new("cse@main".parse()?, Timing::default()))
+///     .sink(totals.clone())
+///     .build();
+/// stack.hook(Site::pass("cse")).run("main", || {});
+/// assert!(totals.row("pass", "cse", "main").metrics.contains_key("wall_ns"));
+/// # Ok::<(), actprof_runtime::Error>(())
+/// ```
+pub mod handlers {
+    pub use actprof_filter::{Only, Skip};
+    #[cfg(feature = "itt")]
+    pub use actprof_itt::Itt;
+    #[cfg(feature = "perf")]
+    pub use actprof_perf::{Counters, Marks};
+    #[cfg(feature = "flamegraph")]
+    pub use actprof_pprof::Sampler;
+    pub use actprof_timing::Timing;
+    #[cfg(feature = "trace")]
+    pub use actprof_trace::Trace;
+    #[cfg(feature = "valgrind")]
+    pub use actprof_valgrind::Callgrind;
+}

@@ -13,7 +13,7 @@ pub const DEFAULT_DIR: &str = "actprof-out";
 pub struct Options(ArgMatches);
 
 fn handler_args() -> impl Iterator<Item = Arg> {
-    plugins::ALL.iter().flat_map(|plugin| {
+    plugins::all().flat_map(|plugin| {
         let flag = plugin.flag();
         let selector =
             Arg::new(flag.name).long(flag.name).help(flag.help).value_name(flag.value_name);
@@ -144,7 +144,7 @@ impl Options {
 
     /// The plugins whose flags were given, outermost first.
     pub(crate) fn plugins(&self) -> impl Iterator<Item = &'static dyn Plugin> {
-        plugins::ALL.iter().copied().filter(|plugin| self.0.contains_id(plugin.flag().name))
+        plugins::all().filter(|plugin| self.0.contains_id(plugin.flag().name))
     }
 
     fn valgrind_flags(&self) -> impl Iterator<Item = &'static str> {

@@ -4,13 +4,13 @@ use crate::handoff::Handoff;
 use crate::notes::{Census, LOSS};
 use crate::plugins::{Count, Role, Setup, only};
 use crate::{Ending, Options, Run, sys};
-use actprof_core::{Bookkeeping, Sink, Stack, StackBuilder};
+use actprof_core::{Bookkeeping, Handler, Sink, Stack, StackBuilder};
 use actprof_filter::is_unprintable;
 use actprof_results::Ledger;
 use anyhow::{Context, Result, anyhow};
 use std::io::Write;
 use std::path::Path;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 /// The environment variable that holds the flags.
@@ -19,6 +19,8 @@ pub const FLAGS_VARIABLE: &str = "ACTPROF";
 pub const WORK_VARIABLE: &str = "ACTPROF_WORK";
 
 static SESSION: OnceLock<Result<Session, String>> = OnceLock::new();
+/// The program's own handlers. `None` once the stack is built.
+static ADDED: Mutex<Option<Vec<Box<dyn Handler>>>> = Mutex::new(Some(Vec::new()));
 
 struct Session {
     stack: Stack,
@@ -46,13 +48,32 @@ pub fn start(flags: Option<&str>) -> Result<&'static Stack> {
     session.as_ref().map(|session| &session.stack).map_err(|error| anyhow!("{error}"))
 }
 
+/// Puts a handler of the program's own in the process's [`stack`], outside those of the flags. It
+/// runs with or without flags; with them, what it records is in `report.json`.
+///
+/// Fails once the stack is built, which the first pass does.
+pub fn add_handler(handler: impl Handler + 'static) -> Result<()> {
+    let mut added = ADDED.lock().unwrap_or_else(PoisonError::into_inner);
+    let added = added.as_mut().context("the stack is built; add handlers before the first pass")?;
+    added.push(Box::new(handler));
+    Ok(())
+}
+
+fn builder_with_added() -> StackBuilder {
+    let added = ADDED.lock().unwrap_or_else(PoisonError::into_inner).take();
+    added.into_iter().flatten().fold(Stack::builder(), StackBuilder::with_boxed)
+}
+
 /// Finishes the handlers and writes the result folder. It happens by itself at exit; call it to
 /// have the files sooner or to see the error. Later calls do nothing.
 pub fn finish() -> Result<()> {
     let Some(Ok(session)) = SESSION.get() else { return Ok(()) };
     let _bookkeeping = Bookkeeping::start();
     if let Err(error) = session.stack.finish() {
-        session.stack.sink().note(LOSS, &error.to_string());
+        match session.ledger {
+            Some(_) => session.stack.sink().note(LOSS, &error.to_string()),
+            None => say("error", &error.to_string()),
+        }
     }
     mark_finished();
     let Some((pid, run)) = &session.own_run else { return Ok(()) };
@@ -86,22 +107,22 @@ extern "C" fn finish_at_exit() {
 impl Session {
     fn start(flags: Option<&str>) -> Result<Self> {
         let _bookkeeping = Bookkeeping::start();
-        let idle = || Self { stack: Stack::builder().build(), ledger: None, own_run: None };
+        let added = builder_with_added();
         let variable = std::env::var_os(FLAGS_VARIABLE).filter(|value| !value.is_empty());
         let (options, origin) = match (&variable, flags) {
             (Some(value), _) => (Options::parse(&value.to_string_lossy()), FLAGS_VARIABLE),
             (None, Some(flags)) => (Options::parse(flags), "flags"),
-            (None, None) => return Ok(idle()),
+            (None, None) => return Ok(Self::unrecorded(added)),
         };
         let options = options.and_then(|options| options.or_default()).context(origin)?;
         let session = match std::env::var_os(WORK_VARIABLE) {
             // A server that a build started may outlive the run.
-            Some(work) if !Path::new(&work).is_dir() => return Ok(idle()),
-            Some(work) => Self::record(&options, Path::new(&work))?,
+            Some(work) if !Path::new(&work).is_dir() => return Ok(Self::unrecorded(added)),
+            Some(work) => Self::record(added, &options, Path::new(&work))?,
             None => {
                 let run = Run::prepare(&options).context(origin)?;
                 run.begin()?;
-                let session = Self::record(&options, run.work())?;
+                let session = Self::record(added, &options, run.work())?;
                 Self { own_run: Some((std::process::id(), Mutex::new(Some(run)))), ..session }
             }
         };
@@ -109,7 +130,15 @@ impl Session {
         Ok(session)
     }
 
-    fn record(options: &Options, work: &Path) -> Result<Self> {
+    fn unrecorded(added: StackBuilder) -> Self {
+        let stack = added.build();
+        if !stack.is_empty() {
+            sys::at_exit(finish_at_exit);
+        }
+        Self { stack, ledger: None, own_run: None }
+    }
+
+    fn record(added: StackBuilder, options: &Options, work: &Path) -> Result<Self> {
         // Without a ledger the numbers are lost, but a skip must still happen.
         let ledger = Ledger::create(work).map(Arc::new);
         let ledger = ledger
@@ -117,7 +146,7 @@ impl Session {
             .ok();
         let sink: Arc<dyn Sink> =
             ledger.clone().map_or(Arc::new(Nowhere) as _, |ledger| ledger as _);
-        let builder = Stack::builder().sink(sink.clone()).with(Census(sink.clone()));
+        let builder = added.sink(sink.clone()).with(Census(sink.clone()));
         let stack = add_handlers(builder, &Setup { options, work }, &*sink)?.build();
         Ok(Self { stack, ledger, own_run: None })
     }

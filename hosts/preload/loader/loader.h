@@ -2,6 +2,8 @@
 #ifndef ACTPROF_LOADER_H
 #define ACTPROF_LOADER_H
 
+#include <stdbool.h>
+
 #define EXPORT __attribute__((visibility("default")))
 
 #define RUNTIME_NAME "libactprof.so.1"
@@ -27,6 +29,9 @@ void *shim_entry(const char *host, const void *code, const char *entry);
 
 /* Attaches to an llvm::PassBuilder of the library that holds the address `code`. */
 void attach_to_llvm(void *builder, const void *code);
+
+/* Whether the program or one of its libraries holds the actprof-runtime crate. */
+bool links_rust_runtime(void);
 
 /* Tells the runtime, if it is loaded, that the process is about to leave.
  * Async-signal-safe. */

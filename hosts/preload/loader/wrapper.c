@@ -12,7 +12,7 @@ static bool is_compiler(void) {
   bool found = dlsym(RTLD_NEXT, MLIR_RUN) || dlsym(RTLD_NEXT, LLVM_REGISTER) ||
                dlsym(RTLD_DEFAULT, "actprof_start");
   dlerror();
-  return found;
+  return found || links_rust_runtime();
 }
 
 /* glibc hands constructors the arguments of main. */

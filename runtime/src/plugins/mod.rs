@@ -1,5 +1,7 @@
-//! One entry for each handler flag. A new plugin is a file here and a line in [`ALL`].
+//! One entry for each handler flag. A new plugin is a file here and a line in [`ALL`], and
+//! one in `absent.rs` if it is a cargo feature.
 
+mod absent;
 #[cfg(feature = "valgrind")]
 mod callgrind;
 mod count;
@@ -46,6 +48,11 @@ pub static ALL: &[&dyn Plugin] = &[
     #[cfg(feature = "valgrind")]
     &callgrind::Entry,
 ];
+
+/// [`ALL`], and stand-ins for the plugins that this build leaves out.
+pub fn all() -> impl Iterator<Item = &'static dyn Plugin> {
+    ALL.iter().copied().chain(absent::stand_ins())
+}
 
 /// A handler flag.
 pub struct Flag {
