@@ -1,5 +1,6 @@
 use crate::{Action, Bookkeeping, Entered, Exit, Hints, Hook, IntoUnit, MAX_NUMBERED, Outcome};
 use crate::{Scope, Skippable, Unit, Work};
+use std::borrow::Cow;
 use std::ops::Deref;
 
 /// The stack's answer to an action that is about to run.
@@ -171,6 +172,11 @@ impl<H: Deref<Target = Hook>> Drop for Open<'_, H> {
     fn drop(&mut self) {
         if self.begun.is_some() {
             self.end(Outcome::Failed);
+        }
+        // Otherwise an enclosing action would seem to have freed these.
+        if self.scope.is_some() || matches!(self.unit.name, Cow::Owned(_)) {
+            let _bookkeeping = Bookkeeping::start();
+            (self.scope, self.unit) = (None, Unit::default());
         }
     }
 }

@@ -122,9 +122,11 @@ pub unsafe extern "C" fn actprof_enter(action: *mut CAction) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn actprof_end(action: *mut CAction, failed: c_int) {
     // SAFETY: the header asks for the action that this thread began last, whose state is ours.
-    let Some(mut state) = (unsafe { take_state(action) }) else { return };
+    let Some(state) = (unsafe { take_state(action) }) else { return };
     contain((), || {
         let _bookkeeping = Bookkeeping::start();
+        // As a local, the box is freed before the bookkeeping ends.
+        let mut state = state;
         // SAFETY: as above.
         state.open.hints.handed_off = unsafe { (*action).flags } & HANDED_OFF != 0;
         state.open.end(outcome(failed));
