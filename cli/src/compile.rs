@@ -86,15 +86,17 @@ impl Target {
     }
 
     fn command(&self, program: &Program, launch: &Launch, loader: PathBuf) -> Result<Command> {
-        let compiler_wrapper =
-            if program.is_build_tool() { &[][..] } else { &launch.compiler_wrapper };
+        let is_wrapped = !program.is_build_tool() && !program.has_sanitizer;
+        let compiler_wrapper = if is_wrapped { &launch.compiler_wrapper[..] } else { &[] };
         let words: Vec<_> =
             launch.wrapper.iter().chain(compiler_wrapper).chain(&self.command).collect();
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).envs(launch.variables.iter().cloned());
 
         let mut preloads: Vec<OsString> = std::env::var_os("LD_PRELOAD").into_iter().collect();
-        for library in launch.preloads.iter().chain([&loader]) {
+        let libraries = launch.preloads.iter().map(|(name, bytes)| attach::preload(name, bytes));
+        for library in libraries.chain([Ok(loader)]) {
+            let library = library?;
             let is_listable =
                 !library.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte));
             ensure!(
@@ -106,6 +108,11 @@ impl Target {
             preloads.push(library.into());
         }
         command.env("LD_PRELOAD", preloads.join(OsStr::new(":")));
+        // A shared AddressSanitizer refuses to start behind any preloaded library, though it minds
+        // only those that keep malloc from it. The user's own options come last and win.
+        let mut asan_options = OsString::from("verify_asan_link_order=0:");
+        asan_options.extend(std::env::var_os("ASAN_OPTIONS"));
+        command.env("ASAN_OPTIONS", asan_options);
         if !launch.compiler_wrapper.is_empty() {
             let ended = launch
                 .compiler_wrapper

@@ -10,7 +10,9 @@ mod progress;
 mod sys;
 mod view;
 
+use actprof_heap::Counting;
 use clap::{Parser, Subcommand};
+use std::alloc::System;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
@@ -20,6 +22,10 @@ const EXIT_REFUSED: u8 = 2;
 const EXIT_OVER_LIMIT: u8 = 3;
 /// `--strict` met a warning.
 const EXIT_WARNED: u8 = 4;
+
+/// For `demo --heap`. It stays asleep where this program is a C++ compiler's runtime library.
+#[global_allocator]
+static ALLOCATOR: Counting<System> = Counting::asleep(System);
 
 const SELECTOR_HELP: &str = "\
 A selector (SEL) is [!][kind:]name[@unit][#runs], and outer/inner nests two:
@@ -58,6 +64,7 @@ enum Command {
 
 /// Runs the program.
 pub fn main() -> ExitCode {
+    ALLOCATOR.wake();
     let result = match Cli::parse().command {
         Command::Run(args) => args.execute(),
         Command::List(args) => args.execute(),

@@ -5,7 +5,7 @@ use crate::{FLAGS_VARIABLE, Options, WORK_VARIABLE, environment, notes};
 use actprof_results::{Folder, Gathered, Report, read_ledgers};
 use anyhow::{Context, Result};
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// Checked options and their hold on the result folder.
 pub struct Run {
@@ -18,8 +18,8 @@ pub struct Run {
 pub struct Launch {
     /// Variables to set.
     pub variables: Vec<(&'static str, OsString)>,
-    /// Libraries to preload beside the loader.
-    pub preloads: Vec<PathBuf>,
+    /// Libraries to preload beside the loader, each a file name and its contents.
+    pub preloads: Vec<(&'static str, &'static [u8])>,
     /// Words to put before the whole command.
     pub wrapper: Vec<OsString>,
     /// Words to put before each compiler, but not before the other programs of a build.

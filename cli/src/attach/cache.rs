@@ -59,3 +59,9 @@ pub fn loader() -> Result<PathBuf> {
     })?;
     Ok(folder.join(NAME))
 }
+
+/// The path of a plugin's library. It outlasts the run, as servers that a build starts may.
+pub fn preload(name: &str, contents: &[u8]) -> Result<PathBuf> {
+    let write = |folder: &Path| Ok(fs::write(folder.join(name), contents)?);
+    Ok(entry("preload", (name, contents), write)?.join(name))
+}

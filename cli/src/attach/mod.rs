@@ -5,7 +5,7 @@ mod headers;
 mod program;
 mod shim;
 
-pub use cache::CACHE_VARIABLE;
+pub use cache::{CACHE_VARIABLE, preload};
 pub use program::Program;
 
 use crate::sys;

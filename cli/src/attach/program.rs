@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use object::read::ReadCache;
 use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{Object, ObjectSymbol};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -15,10 +16,16 @@ const BUILD_TOOLS: &[&str] = &[
     "rustup", "sh", "timeout", "xargs", "zsh",
 ];
 
+/// A sanitized program defines one of these, or takes it from the sanitizer's shared library.
+const SANITIZER_SYMBOLS: &[&str] =
+    &["__asan_init", "__lsan_init", "__lsan_do_leak_check", "__msan_init", "__tsan_init"];
+
 pub struct Program {
     pub path: PathBuf,
     /// The shared libraries that it starts with.
     libraries: Vec<PathBuf>,
+    /// Whether it has the runtime of a sanitizer that Valgrind cannot run.
+    pub has_sanitizer: bool,
 }
 
 impl Program {
@@ -27,7 +34,9 @@ impl Program {
         let path = path.with_context(|| {
             format!("cannot find the program {name:?}; check its spelling and PATH")
         })?;
-        Ok(Self { libraries: libraries(&path).unwrap_or_default(), path })
+        let libraries = libraries(&path).unwrap_or_default();
+        let has_sanitizer = uses_sanitizer(&path) == Some(true) || is_sanitizer_preloaded();
+        Ok(Self { libraries, has_sanitizer, path })
     }
 
     /// The library whose file name starts with `prefix`.
@@ -69,4 +78,17 @@ fn libraries(program: &Path) -> Option<Vec<PathBuf>> {
     let listing = String::from_utf8_lossy(&listing.stdout);
     let path = |line: &str| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0.into());
     Some(listing.lines().filter_map(path).collect())
+}
+
+fn uses_sanitizer(program: &Path) -> Option<bool> {
+    let file = ReadCache::new(File::open(program).ok()?);
+    let elf = ElfFile64::<object::Endianness, _>::parse(&file).ok()?;
+    let mut names = elf.dynamic_symbols().filter_map(|symbol| symbol.name().ok());
+    Some(names.any(|name| SANITIZER_SYMBOLS.contains(&name)))
+}
+
+/// That is how a sanitized extension is used from a plain interpreter.
+fn is_sanitizer_preloaded() -> bool {
+    let names = ["libasan.", "liblsan.", "libtsan.", "libclang_rt.asan", "libclang_rt.tsan"];
+    std::env::var("LD_PRELOAD").is_ok_and(|list| names.iter().any(|name| list.contains(name)))
 }

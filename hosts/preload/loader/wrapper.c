@@ -15,11 +15,20 @@ static bool is_compiler(void) {
   return found || links_rust_runtime();
 }
 
+/* Valgrind cannot run such a program. */
+static bool has_sanitizer(void) {
+  bool found = dlsym(RTLD_DEFAULT, "__lsan_do_leak_check") || dlsym(RTLD_DEFAULT, "__msan_init") ||
+               dlsym(RTLD_DEFAULT, "__tsan_init");
+  dlerror();
+  return found;
+}
+
 /* glibc hands constructors the arguments of main. */
 __attribute__((constructor)) static void restart_under_wrapper(int argc, char **argv) {
   const char *wrapper = getenv("ACTPROF_WRAPPER");
   const char *preloads = getenv("LD_PRELOAD");
-  if (!wrapper || argc < 1 || (preloads && strstr(preloads, "vgpreload")) || !is_compiler())
+  if (!wrapper || argc < 1 || (preloads && strstr(preloads, "vgpreload")) || !is_compiler() ||
+      has_sanitizer())
     return;
   char *text = strdup(wrapper);
   char **words = (char **)calloc(strlen(wrapper) + (size_t)argc + 1, sizeof *words);

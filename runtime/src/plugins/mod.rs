@@ -9,6 +9,8 @@ mod count;
 mod counters;
 #[cfg(feature = "flamegraph")]
 mod flamegraph;
+#[cfg(feature = "heap")]
+mod heap;
 #[cfg(feature = "itt")]
 mod itt;
 #[cfg(feature = "perf")]
@@ -42,6 +44,8 @@ pub static ALL: &[&dyn Plugin] = &[
     &flamegraph::Entry,
     #[cfg(feature = "itt")]
     &itt::Entry,
+    #[cfg(feature = "heap")]
+    &heap::Entry,
     #[cfg(feature = "perf")]
     &counters::Entry,
     &time::Entry,
