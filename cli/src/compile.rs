@@ -79,10 +79,19 @@ impl Target {
 
     /// Runs the command for its report alone, with no result folder and without its output.
     pub fn probe(&self, flags: &[String]) -> Result<Compiled> {
+        self.probe_with(flags, |command| _ = command.stdout(Stdio::null()))
+    }
+
+    /// As [`Self::probe`], with other standard streams.
+    pub fn probe_with(
+        &self,
+        flags: &[String],
+        adjust: impl FnOnce(&mut Command),
+    ) -> Result<Compiled> {
         let dir = tempfile::tempdir()?;
         let output = ["--output".into(), dir.path().as_os_str().to_owned()];
         let options = Options::from_words(flags.iter().map(OsString::from).chain(output))?;
-        self.compile(&options, |command| _ = command.stdout(Stdio::null()))
+        self.compile(&options, adjust)
     }
 
     fn command(&self, program: &Program, launch: &Launch, loader: PathBuf) -> Result<Command> {

@@ -60,6 +60,12 @@ enum Command {
     Demo(commands::demo::Args),
     #[command(name = commands::demo::compiler::COMMAND, hide = true)]
     DemoCompiler(commands::demo::compiler::Input),
+    /// Time the selected actions many times over, each on its true input
+    #[command(after_help = SELECTOR_HELP)]
+    Bench(commands::bench::Args),
+    /// Find the one selected run that makes a compile's result bad
+    #[command(after_help = SELECTOR_HELP)]
+    Bisect(commands::bisect::Args),
 }
 
 /// Runs the program.
@@ -72,6 +78,8 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => args.execute(),
         Command::Demo(args) => args.execute(),
         Command::DemoCompiler(input) => input.execute(),
+        Command::Bench(args) => args.execute(),
+        Command::Bisect(args) => args.execute(),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         // A reader such as `head` has seen enough, which needs no message.

@@ -31,4 +31,4 @@ pub use folder::{Folder, Outputs};
 pub use ledger::{Gathered, Ledger, MAX_NAME_BYTES, MAX_NESTING, MAX_ROWS, OTHER_UNITS, Progress};
 pub use ledger::{read_ledgers, read_progress};
 pub use report::{FORMAT, Name, Report, Unfinished};
-pub use row::{Metrics, Row, Text};
+pub use row::{Bench, Metrics, Row, Text};

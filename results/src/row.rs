@@ -34,6 +34,25 @@ pub struct Row {
     /// Whether the metrics hold repeats of a nested action, and the copying for them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inflated: bool,
+    /// What `actprof bench` found.
+    #[serde(flatten)]
+    pub bench: Option<Box<Bench>>,
+}
+
+/// The spread of a benchmarked row's time. Where the row has several runs, a time is their sum.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bench {
+    /// How many attempts were timed, after the warm-up.
+    pub attempts: u64,
+    /// The shortest.
+    pub min_ns: u64,
+    /// The middle one.
+    pub median_ns: u64,
+    /// The distance between the quartiles.
+    pub spread_ns: u64,
+    /// The 95% confidence interval of the median, which takes 6 attempts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interval_ns: Option<[u64; 2]>,
 }
 
 impl Row {
@@ -48,6 +67,8 @@ impl Row {
         self.skipped = self.skipped.saturating_add(other.skipped);
         self.repeats = self.repeats.saturating_add(other.repeats);
         self.inflated |= other.inflated;
+        // Medians do not add up.
+        self.bench = None;
         other.metrics.0.iter().for_each(|(name, value)| self.metrics.add(name, *value));
         other.partial.iter().for_each(|name| self.mark_partial(name));
     }

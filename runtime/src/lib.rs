@@ -22,6 +22,8 @@ pub mod capi;
 mod environment;
 mod handoff;
 #[doc(hidden)]
+pub mod journal;
+#[doc(hidden)]
 pub mod macros;
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]

@@ -1,5 +1,7 @@
 //! One file for each command. Each has `Args`, whose `execute` returns the exit code.
 
+pub mod bench;
+pub mod bisect;
 pub mod demo;
 pub mod diff;
 pub mod list;

@@ -3,19 +3,13 @@
 #define ACTPROF_MLIR_DISPATCHER_H
 
 #include "Sites.h"
+#include "Snapshot.h"
 
 #include "llvm/ADT/simple_ilist.h"
 
 #include <mutex>
 
 namespace actprof {
-
-/// Reaches what a pass keeps for its subclasses.
-struct PassAccess : mlir::Pass {
-  static mlir::detail::PassExecutionState &stateOf(const mlir::Pass &pass) {
-    return (const_cast<mlir::Pass &>(pass).*&PassAccess::getPassState)();
-  }
-};
 
 class Dispatcher {
 public:
@@ -113,7 +107,11 @@ private:
 
   [[gnu::noinline]] void runPass(Body body, const mlir::PassExecutionAction &action) {
     const mlir::Pass &pass = action.getPass();
+    Snapshot snapshot(pass, action.getOp());
     Frame frame(*this, action.getOp());
+    // An adaptor can only be run through the action's body.
+    if (!isAdaptor(pass))
+      snapshot.offerTo(frame.action);
     Frame *outerPass = frame.enclosingPass();
     frame.isPass = true;
     frame.isInternal = outerPass && (outerPass->isInternal || !outerPass->op->isAncestor(frame.op));

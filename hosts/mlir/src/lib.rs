@@ -13,4 +13,4 @@ macro_rules! sources {
 
 /// Each file's name and text. Those that end in `.cpp` are compiled.
 pub const SOURCES: &[(&str, &str)] =
-    sources!("actprof_mlir.h", "Attach.cpp", "Dispatcher.h", "Sites.h");
+    sources!("actprof_mlir.h", "Attach.cpp", "Dispatcher.h", "Sites.h", "Snapshot.h");

@@ -13,8 +13,10 @@ mod flamegraph;
 mod heap;
 #[cfg(feature = "itt")]
 mod itt;
+mod journal;
 #[cfg(feature = "perf")]
 mod perf;
+mod repeat;
 mod skip;
 mod time;
 #[cfg(feature = "trace")]
@@ -35,6 +37,7 @@ pub use count::Count;
 /// more exact it is, the further in.
 pub static ALL: &[&dyn Plugin] = &[
     &skip::Entry,
+    &repeat::Entry,
     &count::Entry,
     #[cfg(feature = "perf")]
     &perf::Entry,
@@ -49,6 +52,7 @@ pub static ALL: &[&dyn Plugin] = &[
     #[cfg(feature = "perf")]
     &counters::Entry,
     &time::Entry,
+    &journal::Entry,
     #[cfg(feature = "valgrind")]
     &callgrind::Entry,
 ];

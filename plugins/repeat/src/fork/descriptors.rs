@@ -1,0 +1,53 @@
+//! Keeping a child's reads and writes away from the compiler's files.
+
+use super::sys;
+use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom};
+use std::os::fd::RawFd;
+use std::os::unix::fs::FileTypeExt;
+
+/// The descriptors that are the compiler's, listed before the fork so that those which profilers
+/// open in the child are not among them.
+pub struct Descriptors(Vec<RawFd>);
+
+impl Descriptors {
+    pub fn list() -> io::Result<Self> {
+        let mut listed = vec![];
+        for entry in fs::read_dir("/proc/self/fd")?.flatten() {
+            let Some(fd) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else {
+                continue;
+            };
+            let Ok(kind) = fs::metadata(entry.path()).map(|file| file.file_type()) else {
+                continue;
+            };
+            let is_pipe =
+                kind.is_fifo() && fs::read_link(entry.path()).is_ok_and(|name| name.is_relative());
+            // What is left are the perf events and named FIFOs that handlers go on using.
+            let is_compilers = fd <= 2
+                || is_pipe
+                || kind.is_socket()
+                || kind.is_char_device()
+                || is_on_disk(&entry);
+            listed.extend((is_compilers && sys::is_within_limit(fd)).then_some(fd));
+        }
+        Ok(Self(listed))
+    }
+
+    /// Sends writes nowhere, and gives each file that is only read an offset of its own.
+    pub fn disconnect(&self) {
+        let Ok(nowhere) = File::options().read(true).write(true).open("/dev/null") else {
+            sys::leave()
+        };
+        for &fd in &self.0 {
+            let copy = sys::offset_if_read_only(fd).and_then(|offset| {
+                let mut copy = File::open(format!("/proc/self/fd/{fd}")).ok()?;
+                copy.seek(SeekFrom::Start(offset)).ok().map(|_| copy)
+            });
+            sys::replace(fd, copy.as_ref().unwrap_or(&nowhere));
+        }
+    }
+}
+
+fn is_on_disk(entry: &fs::DirEntry) -> bool {
+    entry.path().is_file() && fs::read_link(entry.path()).is_ok_and(|name| name.is_absolute())
+}

@@ -1,0 +1,86 @@
+//! Runs an action several times on the same input, so that a short one can be profiled in place.
+//!
+//! The compile keeps the result of its own run and of no other. Where the host has a snapshot, the
+//! extra attempts follow that run, on copies of the IR. Elsewhere each is a forked child that runs
+//! the action under the measuring handlers and exits. Cost: a clone or a fork for each attempt,
+//! outside every zone of the action.
+//!
+//! ```
+//! use actprof_core::{Site, Stack};
+//! use actprof_repeat::Repeat;
+//!
+//! let stack = Stack::builder().with(Repeat::new(3)?).build();
+//! let (mut ir, mut inputs) = (vec![1], vec![]);
+//! stack.hook(Site::pass("grow")).run_on("main", &mut ir, |ir| {
+//!     inputs.push(ir.len());
+//!     ir.push(2);
+//!     Ok::<_, ()>(())
+//! });
+//! assert_eq!((ir, inputs), (vec![1, 2], vec![1, 1, 1]));
+//! # Ok::<(), actprof_core::Error>(())
+//! ```
+
+#[cfg(target_os = "linux")]
+mod fork;
+
+use actprof_core::{Abilities, Action, Error, Exit, Handler, Outcome};
+use std::sync::atomic::AtomicU32;
+
+/// The most times that an action can be run.
+pub const MAX_TIMES: u64 = 1_000_000;
+
+/// The handler.
+pub struct Repeat {
+    times: u64,
+    warm: bool,
+    /// How many forked attempts had to be killed.
+    stalls: AtomicU32,
+}
+
+impl Repeat {
+    /// Runs each action `times` times in all, the compiler's own run included.
+    pub fn new(times: u64) -> Result<Self, Error> {
+        if !(1..=MAX_TIMES).contains(&times) {
+            return Err(format!("the count must be from 1 to {MAX_TIMES}").into());
+        }
+        Ok(Self { times, warm: false, stalls: AtomicU32::new(0) })
+    }
+
+    /// Has a forked attempt take its page faults before it is measured. That costs a copy of the
+    /// compiler's memory each time, and is worth it where time is measured.
+    pub fn warming(self, warm: bool) -> Self {
+        Self { warm, ..self }
+    }
+}
+
+fn give_up(action: &Action, reason: &str) {
+    action
+        .sink()
+        .warn(&format!("{} was not repeated as often as asked: {reason}", action.site().name));
+}
+
+impl Handler for Repeat {
+    fn needs(&self) -> Abilities {
+        Abilities { skip: false, repeat: true }
+    }
+
+    fn repeat(&self, action: &Action, attempt: &mut dyn FnMut() -> Outcome) {
+        if (1..self.times).any(|_| attempt() == Outcome::Failed) {
+            give_up(action, "it failed on a copy of its input, so it depends on more than the IR");
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn fork(&self, action: &Action) -> Option<Exit> {
+        fork::attempts(self, action).unwrap_or_else(|reason| {
+            give_up(action, &reason);
+            None
+        })
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn fork(&self, action: &Action) -> Option<Exit> {
+        give_up(action, "the host has no snapshot, and forking needs Linux");
+        None
+    }
+}
