@@ -86,3 +86,26 @@ fn a_file_that_cannot_be_compiled_is_refused_and_the_earlier_result_stays() {
     scratch.actprof(&["demo", "absent.clif"]).expect_refusal("absent.clif: No such file");
     assert_eq!(scratch.read("actprof-out/report.json"), earlier);
 }
+
+#[test]
+fn repeating_every_pass_from_a_clone_or_by_fork_leaves_the_code_as_it_was() {
+    let scratch = Scratch::new();
+    let plain = demo(&scratch, &["--count=*"]).stdout;
+    assert_eq!(demo(&scratch, &["--repeat=*=3", "--time=*"]).stdout, plain);
+    let report = scratch.report();
+    for pass in ["egraph", "regalloc"] {
+        assert_eq!((report.count(pass, "runs"), report.count(pass, "repeats")), (3, 6), "{pass}");
+    }
+}
+
+#[test]
+fn watching_the_passes_inside_a_stage_adds_nothing_to_its_allocations() {
+    let scratch = Scratch::new();
+    let backend = |selector: &str| {
+        demo(&scratch, &["--heap", selector]);
+        ["alloc_count", "retained_bytes"].map(|metric| scratch.report().metric("backend", metric))
+    };
+    let alone = backend("pipeline:backend");
+    assert!(alone[0] > Some(0));
+    assert_eq!(backend("*:*"), alone);
+}

@@ -1,6 +1,6 @@
 //! From flags to a [`Stack`], and from its numbers to a result folder.
 //!
-//! Wrap each pass in [`pass!`]. With `ACTPROF` unset, that costs two loads and two branches. With
+//! Wrap each pass in [`pass!`]. With `ACTPROF` unset, that costs a few loads and branches. With
 //! `ACTPROF="--time cse -o out"`, or under `actprof run`, the process's [`stack`] holds those
 //! handlers, and the results are written when the program exits.
 //!
@@ -60,12 +60,15 @@ pub use session::{FLAGS_VARIABLE, WORK_VARIABLE, add_handler, finish, say, stack
 /// ```
 pub mod handlers {
     pub use actprof_filter::{Only, Skip};
+    #[cfg(feature = "heap")]
+    pub use actprof_heap::{Counting, Heap};
     #[cfg(feature = "itt")]
     pub use actprof_itt::Itt;
     #[cfg(feature = "perf")]
     pub use actprof_perf::{Counters, Marks};
     #[cfg(feature = "flamegraph")]
     pub use actprof_pprof::Sampler;
+    pub use actprof_repeat::Repeat;
     pub use actprof_timing::Timing;
     #[cfg(feature = "trace")]
     pub use actprof_trace::Trace;

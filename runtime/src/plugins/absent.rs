@@ -27,6 +27,7 @@ static OPTIONAL: &[Absent] = &[
     optional("trace", "trace", Role::Native, &[]),
     optional("flamegraph", "flamegraph", Role::Native, &["frequency"]),
     optional("itt", "itt", Role::Anywhere, &["itt-pause", "vtune"]),
+    optional("heap", "heap", Role::Native, &[]),
     optional("counters", "perf", Role::Native, &["event"]),
     optional("callgrind", "valgrind", Role::Valgrind, &[]),
 ];
