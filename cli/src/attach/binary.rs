@@ -35,7 +35,8 @@ impl Binary {
         let file = ReadCache::new(File::open(path).ok()?);
         let elf = ElfFile64::<object::Endianness, _>::parse(&file).ok()?;
         let section = |name| elf.section_by_name(name).and_then(|section| section.data().ok());
-        let (constants, names) = (section(".rodata").unwrap_or(&[]), section(".dynstr").unwrap_or(&[]));
+        let (constants, names) =
+            (section(".rodata").unwrap_or(&[]), section(".dynstr").unwrap_or(&[]));
         let holds_mlir = memmem::find(constants, PASS_TAG).is_some();
         // MLIR's bytecode writer signs its files with a string such as MLIR22.1.8.
         let mut signatures = memmem::find_iter(constants, b"MLIR").map(|at| &constants[at + 4..]);
@@ -50,7 +51,11 @@ impl Binary {
 }
 
 /// Takes the names from memory, since the file would be read once for each of 100,000 symbols.
-fn defines(elf: &ElfFile64<object::Endianness, &ReadCache<File>>, names: &[u8], name: &[u8]) -> bool {
+fn defines(
+    elf: &ElfFile64<object::Endianness, &ReadCache<File>>,
+    names: &[u8],
+    name: &[u8],
+) -> bool {
     elf.dynamic_symbols().filter(|symbol| symbol.is_definition()).any(|symbol| {
         let at = symbol.elf_symbol().st_name.get(elf.endian()) as usize;
         names.get(at..).is_some_and(|found| found.starts_with(name))

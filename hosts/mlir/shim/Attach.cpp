@@ -14,44 +14,63 @@
 
 #include <cstring>
 #include <memory>
+#include <optional>
 
 namespace actprof {
 namespace {
 
 using Handler = mlir::MLIRContext::HandlerTy;
 
-/// A context has no getter for its handler, but keeps it first in its private part.
-Handler &handlerSlot(mlir::MLIRContext &context) {
-  return *reinterpret_cast<Handler *>(&context.getImpl());
+Handler &handlerAt(mlir::MLIRContext &context, size_t offset) {
+  return *reinterpret_cast<Handler *>(reinterpret_cast<char *>(&context.getImpl()) + offset);
+}
+
+void probe(Dispatcher::Body body, const mlir::tracing::Action &) { body(); }
+
+/// Where the first `size` bytes of `object` hold the address of `probe`.
+std::optional<size_t> findProbe(const void *object, size_t size) {
+  auto *address = &probe;
+  const void *found = memmem(object, size, static_cast<const void *>(&address), sizeof address);
+  if (!found)
+    return std::nullopt;
+  return static_cast<const char *>(found) - static_cast<const char *>(object);
+}
+
+/// A context has no getter for its handler, and keeps it near the start of its private part.
+std::optional<size_t> findSlotIn(mlir::MLIRContext &context) {
+  constexpr size_t searched = 128;
+  Handler sample = &probe;
+  context.registerActionHandler(sample);
+  std::optional<size_t> inHandler = findProbe(&sample, sizeof sample);
+  std::optional<size_t> inContext = findProbe(&context.getImpl(), searched);
+  if (!inHandler || !inContext || *inContext < *inHandler)
+    return std::nullopt;
+  size_t offset = *inContext - *inHandler;
+  handlerAt(context, offset) = nullptr;
+  return context.hasActionHandler() ? std::nullopt : std::optional(offset);
 }
 
 /// The loader attaches to every new context, and must leave out the one below.
 thread_local bool isProbing = false;
 
-/// Checks that belief on a context of our own, before acting on it.
-bool isHandlerSlotFirst() {
-  using Function = void (*)(Dispatcher::Body, const mlir::tracing::Action &);
-  Function probe = [](Dispatcher::Body body, const mlir::tracing::Action &) { body(); };
-  // Another copy of the shim would put its handler around the probe.
+/// Experiments on a context of our own, so that a wrong guess cannot harm the host's.
+std::optional<size_t> findSlot() {
+  // Claimed before it exists, so that another copy of the shim leaves it alone too.
   alignas(mlir::MLIRContext) char storage[sizeof(mlir::MLIRContext)];
   actprof_claim(storage);
   isProbing = true;
-  auto &context = *new (storage) mlir::MLIRContext(mlir::MLIRContext::Threading::DISABLED);
+  auto *context = new (storage) mlir::MLIRContext(mlir::MLIRContext::Threading::DISABLED);
   isProbing = false;
-  context.registerActionHandler(probe);
-  const auto *bytes = reinterpret_cast<const char *>(&context.getImpl());
-  bool found = false;
-  for (size_t at = 0; at < sizeof(Handler); at += sizeof probe)
-    found |= std::memcmp(bytes + at, static_cast<const void *>(&probe), sizeof probe) == 0;
-  context.~MLIRContext();
+  std::optional<size_t> offset = findSlotIn(*context);
+  context->~MLIRContext();
   actprof_release(storage);
-  return found;
+  return offset;
 }
 
 /// The hold on a context, which keeps a second copy of the shim out of it.
 struct Attachment {
-  explicit Attachment(mlir::MLIRContext &context)
-      : context(context), slot(handlerSlot(context)), dispatcher(context) {}
+  Attachment(mlir::MLIRContext &context, Handler &slot)
+      : context(context), slot(slot), dispatcher(context) {}
   ~Attachment() { actprof_release(&context); }
 
   mlir::MLIRContext &context;
@@ -105,8 +124,8 @@ void note(const char *topic, const char *text) { actprof_note(topic, actprof_c_t
 bool attach(mlir::MLIRContext &context, const char *flags) {
   if (isProbing || actprof_start(ACTPROF_ABI, flags) != 1)
     return false;
-  static const bool canReachHandler = isHandlerSlotFirst();
-  if (!canReachHandler) {
+  static const std::optional<size_t> slotOffset = findSlot();
+  if (!slotOffset) {
     note("loss", "this MLIR keeps its action handler where actprof cannot share it, so nothing "
                  "was handled; use MLIR 19 to 22");
     return false;
@@ -115,7 +134,7 @@ bool attach(mlir::MLIRContext &context, const char *flags) {
   static std::mutex mutex;
   std::lock_guard<std::mutex> lock(mutex);
   if (actprof_claim(&context)) {
-    ContextHandler::install(std::make_shared<Attachment>(context));
+    ContextHandler::install(std::make_shared<Attachment>(context, handlerAt(context, *slotOffset)));
     note("environment", "mlir=" LLVM_VERSION_STRING);
   }
   return true;
@@ -143,7 +162,8 @@ extern "C" {
   actprof::attach(*op->getContext());
 }
 
-[[gnu::visibility("default")]] void actprof_mlir_attach_to_registry(mlir::DialectRegistry *registry) {
+[[gnu::visibility("default")]] void
+actprof_mlir_attach_to_registry(mlir::DialectRegistry *registry) {
   actprof::attach(*registry);
 }
 }

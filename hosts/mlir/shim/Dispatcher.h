@@ -117,7 +117,9 @@ private:
     frame.isInternal = outerPass && (outerPass->isInternal || !outerPass->op->isAncestor(frame.op));
     // A tool may give its context threads only after we have attached.
     if (!frame.parent)
-      actprof_note("environment", actprof_c_text(context.isMultithreadingEnabled() ? "threading=on" : "threading=off"));
+      actprof_note(
+          "environment",
+          actprof_c_text(context.isMultithreadingEnabled() ? "threading=on" : "threading=off"));
     if (context.isMultithreadingEnabled()) {
       frame.list();
       if (!frame.parent && !frame.op->getParentOp())
