@@ -130,3 +130,44 @@ fn googles_pprof_reads_the_counts_and_labels() {
     assert!(ask(&["-top"]).contains("Type: cpu"));
     assert!(ask(&["-tags"]).contains("builtin.module"));
 }
+
+#[test]
+fn forked_repeats_shorter_than_a_period_fill_a_flamegraph() {
+    let scratch = Scratch::new();
+    let flags = ["--repeat", "a=600", "--flamegraph", "a"];
+    let report = scratch.profile(&flags, &scripted("pass a f spin 1000000 end"));
+    let folded = scratch.read(FOLDED);
+    assert_eq!(report.count("a", "repeats"), 599);
+    assert_eq!(report.metric("a", "samples"), Some(count(&folded, "")));
+    assert!(count(&folded, ";spin ") > 10 && !folded.contains("fork"), "{folded}");
+}
+
+#[test]
+#[ignore = "needs MLIR 22"]
+fn repeats_of_a_short_mlir_pass_hold_no_cloning() {
+    let scratch = Scratch::new();
+    let flags = ["--repeat", "cse@f3#2=1000", "--flamegraph", "cse@f3#2"];
+    let report = scratch.profile(&flags, &scratch.workload(5, false));
+    let folded = scratch.read(FOLDED);
+    assert_eq!(report.metric("cse", "samples"), Some(count(&folded, "[pass] cse;[unit] f3")));
+    assert!(count(&folded, "") > 10, "{folded}");
+    assert!(!folded.contains("clone") && !folded.contains("actprof"), "{folded}");
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn stacks_of_an_llvm_pass_start_at_its_pass_manager() {
+    let scratch = Scratch::new();
+    let step = |n| format!("  %v{} = add i64 %v{n}, {n}\n", n + 1);
+    let body: String = (0..30_000).map(step).collect();
+    let function = |n| format!("define i64 @f{n}(i64 %v0) {{\n{body}  ret i64 %v30000\n}}\n");
+    scratch.write("in.ll", (0..4).map(function).collect::<String>());
+    let opt = [&*llvm_tool("opt"), "-passes=instcombine", "-disable-output", "in.ll"];
+    scratch.profile(&["--flamegraph", "instcombine"], &opt);
+    let folded = scratch.read(FOLDED);
+    assert!(count(&folded, ";llvm::InstCombinePass::run") > 5, "{folded}");
+    let roots = folded.lines().filter_map(|line| line.split(';').nth(2));
+    let is_manager = |root: &&str| root.starts_with("llvm::PassManager<llvm::Function");
+    assert!(roots.filter(is_manager).count() * 10 >= folded.lines().count() * 9, "{folded}");
+    assert_eq!(count(&folded, "ModuleToFunctionPassAdaptor"), 0, "{folded}");
+}
