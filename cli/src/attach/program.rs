@@ -57,8 +57,11 @@ impl Program {
         if self.library("libMLIR").is_some() {
             return format!("{name} has MLIR but ran no pass manager; give it passes to run");
         }
+        if self.library("libLLVM").is_some() {
+            return format!("{name} has LLVM but ran no passes; give it something to compile");
+        }
         format!(
-            "nothing that {name} started ran passes from a shared libMLIR; a compiler that links it \
+            "nothing that {name} started ran passes from a shared libMLIR or libLLVM; a compiler that links them \
              statically needs the plugin flag or the attach call of docs/hosts.md"
         )
     }

@@ -2,15 +2,48 @@
 #include "loader.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
+/* Linkers and tools such as llvm-ar have libLLVM too, but call no pass manager in it. */
+static int runs_llvm_passes(struct dl_phdr_info *library, size_t size, void *data) {
+  (void)size, (void)data;
+  const ElfW(Dyn) *entry = NULL;
+  const ElfW(Sym) *symbols = NULL;
+  const uint32_t *hash_table = NULL;
+  const char *names = NULL;
+  // NOLINTBEGIN(performance-no-int-to-ptr)
+  /* glibc has made the addresses absolute, where it could write to them. */
+  for (int i = 0; i < library->dlpi_phnum; i++)
+    if (library->dlpi_phdr[i].p_type == PT_DYNAMIC && library->dlpi_phdr[i].p_flags & PF_W)
+      entry = (const ElfW(Dyn) *)(library->dlpi_addr + library->dlpi_phdr[i].p_vaddr);
+  for (; entry && entry->d_tag != DT_NULL; entry++) {
+    if (entry->d_un.d_ptr < library->dlpi_addr)
+      continue;
+    if (entry->d_tag == DT_SYMTAB)
+      symbols = (const ElfW(Sym) *)entry->d_un.d_ptr;
+    else if (entry->d_tag == DT_GNU_HASH)
+      hash_table = (const uint32_t *)entry->d_un.d_ptr;
+    else if (entry->d_tag == DT_STRTAB)
+      names = (const char *)entry->d_un.d_ptr;
+  }
+  // NOLINTEND(performance-no-int-to-ptr)
+  /* The table's second word counts the symbols that it leaves out: the imported ones. */
+  for (uint32_t i = 1; symbols && names && hash_table && i < hash_table[1]; i++) {
+    const char *name = names + symbols[i].st_name;
+    if (strcmp(name, LLVM_REGISTER) == 0 || strcmp(name, LLVM_RUN_LEGACY) == 0)
+      return 1;
+  }
+  return 0;
+}
+
 static bool is_compiler(void) {
-  bool found = dlsym(RTLD_NEXT, MLIR_RUN) || dlsym(RTLD_NEXT, LLVM_REGISTER) ||
-               dlsym(RTLD_DEFAULT, "actprof_start");
+  bool found = dlsym(RTLD_NEXT, MLIR_RUN) || dlsym(RTLD_DEFAULT, "actprof_start") ||
+               (dlsym(RTLD_NEXT, LLVM_REGISTER) && dl_iterate_phdr(runs_llvm_passes, NULL));
   dlerror();
   return found || links_rust_runtime();
 }

@@ -1,0 +1,327 @@
+//! actprof on opt, clang, llc, flang and rustc.
+#![allow(clippy::unwrap_used)]
+
+#[path = "support/llvm.rs"]
+mod inputs;
+mod support;
+
+use inputs::{bytes, llvm, llvm_of, sources, zlib};
+use std::collections::BTreeSet;
+use support::{Ran, Report, Scratch};
+
+const TO_STDOUT: [&str; 2] = ["opt -O2 -S in.ll", "clang -O2 -S -o - in.c"];
+
+/// opt with the passes of `fixtures/llvm_passes.cpp`.
+fn opt_with_fixture(passes: &str) -> Vec<String> {
+    let plugin = support::mlir_plugin("llvm_passes.cpp");
+    llvm(&format!("opt {plugin} -passes={passes} -S in.ll"))
+}
+
+fn units(report: &Report, action: &str) -> BTreeSet<String> {
+    report.rows(action).iter().map(|row| row["unit"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn skipping_gvn_by_any_spelling_is_llvms_own_opt_disable() {
+    let scratch = sources(22);
+    for (line, flag) in TO_STDOUT.into_iter().zip(["-opt-disable=gvn", "-mllvm -opt-disable=gvn"]) {
+        let disabled = scratch.plain(&llvm(&format!("{line} {flag}"))).expect(0).stdout;
+        assert_ne!(disabled, scratch.plain(&llvm(line)).stdout);
+        for spelling in ["gvn", "GVNPass", "gvnpass"] {
+            assert_eq!(scratch.run(&["--skip", spelling], &llvm(line)).expect(0).stdout, disabled);
+            let report = scratch.report();
+            assert_eq!((report.count("gvn", "skipped"), report.count("gvn", "runs")), (3, 0));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 19 and 22"]
+fn both_versions_show_the_passes_that_llvm_itself_lists() {
+    for major in [19, 22] {
+        let scratch = sources(major);
+        let command = llvm_of(major, "opt -O2 -S in.ll -debug-pass-manager");
+        let plain = scratch.plain(&command);
+        let ran = scratch.run(&["--time", "*:*", "--strict"], &command).expect(0);
+        assert_eq!(ran.stdout, plain.stdout);
+        let report = scratch.report();
+        for (name, line) in [
+            ("instcombine@sum", "Running pass: InstCombinePass on sum "),
+            ("inline@reload", "Running pass: InlinerPass on (reload)"),
+            ("licm@sum", "Running pass: LICMPass on "),
+            ("globalopt@in.ll", "Running pass: GlobalOptPass on "),
+            ("require<globals-aa>", "Running pass: RequireAnalysisPass<llvm::GlobalsAA"),
+            ("domtree@sum", "Running analysis: DominatorTreeAnalysis on sum"),
+        ] {
+            let listed = plain.stderr.matches(line).count() as u64;
+            assert!(listed > 0, "{major}: {line}");
+            assert_eq!(report.count(name, "runs"), listed, "{major}: {name}");
+        }
+        let kind = |name| report.rows(name)[0]["kind"].as_str().unwrap();
+        let kinds = ["gvn", "domtree", "function", "function-passes", "cgscc", "devirt"].map(kind);
+        assert_eq!(kinds, ["pass", "analysis", "pipeline", "pipeline", "pipeline", "pipeline"]);
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 19"]
+fn llvm_19_skips_one_pass_while_another_is_timed() {
+    let scratch = sources(19);
+    let opt = |passes| llvm_of(19, &format!("opt -S in.ll -passes={passes}"));
+    let ran = scratch.run(&["--skip", "gvn", "--time", "sroa"], &opt("sroa,gvn")).expect(0);
+    assert_eq!(ran.stdout, scratch.plain(&opt("sroa")).stdout);
+    assert_ne!(ran.stdout, scratch.plain(&opt("sroa,gvn")).stdout);
+    assert!(scratch.report().metric("sroa@sum", "wall_ns").unwrap() > 0);
+}
+
+#[test]
+#[ignore = "needs LLVM 19 and 22"]
+fn the_code_generator_is_seen_by_pass_and_function_and_is_never_skipped() {
+    for major in [19, 22] {
+        let scratch = sources(major);
+        for line in ["llc in.ll -o -", "clang -O2 -S -o - in.c"] {
+            let command = llvm_of(major, line);
+            let flags = ["--time=pipeline:codegen/*", "--time=pipeline:codegen", "--skip=x86-isel"];
+            let ran = scratch.run(&flags, &command).expect(0);
+            assert_eq!(ran.stdout, scratch.plain(&command).stdout);
+            let report = scratch.report();
+            for pass in ["x86-isel@sum", "x86-isel@reload", "pre-isel-intrinsic-lowering"] {
+                assert_eq!(report.count(pass, "runs"), 1, "{major}: {line}: {pass}");
+            }
+            assert!(report.count("loop-reduce@sum", "runs") > 0);
+            assert_eq!(report.metric("*", "self_wall_ns"), report.metric("codegen", "wall_ns"));
+            report.expect_warning("x86-isel was not skipped");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22 and zlib's sources"]
+fn callgrind_and_the_sampler_leave_zlibs_object_as_it_is() {
+    let scratch = Scratch::new();
+    let clang = |file: &str, to: &str| llvm(&format!("clang -O2 -c {} -o {to}", zlib(file)));
+    let profile = |file: &str, flags: &[&str]| {
+        scratch.plain(&clang(file, "plain.o")).expect(0);
+        let report = scratch.profile(flags, &clang(file, "seen.o"));
+        assert_eq!(bytes(&scratch, "seen.o"), bytes(&scratch, "plain.o"));
+        report
+    };
+    let report = profile("compress.c", &["--callgrind", "instcombine@compressBound#2"]);
+    assert_eq!((report.rows("*").len(), report.count("instcombine@compressBound", "runs")), (1, 1));
+    assert!(report.metric("instcombine", "instructions").unwrap() > 1000);
+    let dump = scratch.read("actprof-out/callgrind/instcombine.out");
+    assert!(dump.contains("InstCombinePass::run") && !dump.contains("SimplifyCFGPass::run"));
+
+    profile("inflate.c", &["--flamegraph", "instcombine"]);
+    let stacks = scratch.read("actprof-out/stacks.folded");
+    assert!(stacks.lines().all(|line| line.starts_with("[pass] instcombine;[unit] ")));
+    assert!(stacks.contains("[unit] inflate;") && stacks.contains("InstCombinePass::run"));
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn skipping_everything_still_gives_a_program_that_works() {
+    let scratch = Scratch::new();
+    let main = "__attribute__((always_inline)) inline int six(void) { return 6; }
+                int main(void) { return six() * 7; }";
+    scratch.write("main.c", main);
+    let report = scratch.profile(&["--skip", "*:*"], &llvm("clang -O2 main.c -o main"));
+    scratch.plain(&["./main"]).expect(42);
+    assert!(report.count("instcombine", "skipped") > 0);
+    assert_eq!(report.count("always-inline", "skipped"), 0);
+
+    let report = scratch.profile(&["--skip", "always-inline"], &llvm("clang main.c -o main"));
+    scratch.plain(&["./main"]).expect(42);
+    report.expect_warning("always-inline was not skipped: the compiler requires it");
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_pass_that_llvm_leaves_out_is_no_action() {
+    let scratch = sources(22);
+    // The limit lets instcombine run on one function, and gvn on none.
+    let opt = llvm("opt -S in.ll -passes=instcombine,gvn -opt-bisect-limit=1");
+    let report = scratch.profile(&["--time", "*", "--skip", "gvn"], &opt);
+    assert_eq!((report.count("instcombine", "runs"), report.rows("gvn").len()), (1, 0));
+    assert!(report.is_complete() && report.unfinished().is_empty());
+
+    scratch.plain(&llvm("clang -O0 -S -emit-llvm in.c")).expect(0);
+    let report = scratch.profile(&["--time", "*"], &llvm("opt -S in.ll -passes=globaldce,sroa"));
+    assert_eq!((report.rows("sroa").len(), report.count("globaldce", "runs")), (0, 1));
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn callbacks_that_come_after_ours_may_veto_and_ask_for_analyses() {
+    let scratch = sources(22);
+    let opt = opt_with_fixture("late-callbacks,function(adce,invalidate<all>,dce,sroa)");
+    let ran = scratch.run(&["--time", "*:*"], &opt).expect(0);
+    assert_eq!(ran.stdout, scratch.plain(&opt).stdout);
+    let report = scratch.report();
+    let runs = ["adce@sum", "domtree@sum", "dce", "sroa@sum"].map(|row| report.count(row, "runs"));
+    assert_eq!(runs, [1, 2, 0, 1]);
+    assert!(report.is_complete() && report.unfinished().is_empty());
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_builder_without_callbacks_is_given_some() {
+    let scratch = sources(22);
+    let mut command = scratch.prepare("run", &["--time=adce"], &opt_with_fixture("own-builder"));
+    // Freed memory is filled, so that a dangling pointer to the callbacks would crash.
+    Ran::of(command.env("GLIBC_TUNABLES", "glibc.malloc.perturb=165")).expect(0);
+    assert_eq!(scratch.report().count("adce@sum", "runs"), 2);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn results_survive_every_way_of_leaving() {
+    let scratch = sources(22);
+    for (how, code) in [("exit", 0), ("_exit", 0), ("abort", 134), ("term", 143), ("kill", 137)] {
+        let opt = opt_with_fixture(&format!("function(sroa),leave-by-{how}"));
+        let flags: &[_] = if code == 0 { &["--time=sroa"] } else { &["--time=*"] };
+        scratch.run(flags, &opt).expect(code);
+        let report = scratch.report();
+        assert_eq!((report.count("sroa", "runs"), report.is_complete()), (3, code == 0), "{how}");
+        assert_eq!(report.unfinished().join(""), if code == 0 { "" } else { "leave@in.ll" });
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_pass_inside_itself_keeps_callgrind_on_and_self_counts_add_up() {
+    let scratch = sources(22);
+    let report = scratch.profile(&["--callgrind", "nest"], &opt_with_fixture("nest"));
+    assert_eq!(report.count("nest", "runs"), 3);
+    let own = report.metric("nest", "self_instructions").unwrap();
+    // Six loops of 100,000 rounds, each of about six instructions.
+    assert!((3_000_000..4_500_000).contains(&own), "{own}");
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_pass_may_delete_its_unit() {
+    let scratch = Scratch::new();
+    let source = "static void doomed(int n) { for (int i = 0; i < n; i++) {} }
+                  void caller(int n) { doomed(n); }";
+    scratch.write("in.c", source);
+    let clang = llvm("clang -O2 -S -emit-llvm -o - in.c");
+    let mut command = scratch.prepare("run", &["--time=*:*", "--trace=*:*", "--strict"], &clang);
+    let ran = Ran::of(command.env("GLIBC_TUNABLES", "glibc.malloc.perturb=165")).expect(0);
+    assert!(!ran.stdout.contains("doomed") && !ran.stdout.contains("br "));
+    let report = scratch.report();
+    assert_eq!(units(&report, "loop-deletion"), ["doomed".into()].into());
+    assert_eq!(units(&report, "inline"), ["caller".into(), "doomed".into()].into());
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn bad_selectors_get_one_message_and_names_are_anchored() {
+    let (scratch, opt) = (sources(22), llvm(TO_STDOUT[0]));
+    scratch.run(&["--time", "~("], &opt).expect_refusal("--time");
+    scratch.run(&["--skip", "gvn#0"], &opt).expect_refusal("--skip");
+    scratch.profile(&["--time", "instcombin"], &opt).expect_warning("did you mean instcombine");
+    let report = scratch.profile(&["--time", "InstCombine"], &opt);
+    assert_eq!(report.rows("*").len(), report.rows("instcombine").len());
+    assert_eq!(report.warnings(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn clangs_own_timers_and_trace_work_beside_ours() {
+    let scratch = sources(22);
+    let clang = llvm("clang -O2 -c in.c -ftime-report -ftime-trace -ftime-trace-granularity=0");
+    let ran = scratch.run(&["-q", "--strict", "--time=*", "--skip=gvn"], &clang).expect(0);
+    for text in [ran.stderr, scratch.read("in.json")] {
+        assert!(text.contains("InstCombinePass") && text.contains("X86 DAG->DAG"));
+        assert!(!text.contains("GVNPass"));
+    }
+    assert_eq!(scratch.report().count("x86-isel", "runs"), 2);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_cpp_function_is_selected_by_symbol_or_by_name() {
+    let scratch = Scratch::new();
+    scratch.write("in.cpp", "namespace n { int f(int x) { return x; } int g() { return 1; } }");
+    for selector in ["gvn@n::f(int)", "gvn@_ZN1n1fEi"] {
+        let report = scratch.profile(&["--time", selector], &llvm("clang -O2 -c in.cpp"));
+        assert_eq!(units(&report, "*"), ["n::f(int)".into()].into());
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 19 and 22"]
+fn the_plugin_flag_needs_no_preloading_and_doubles_nothing() {
+    for major in [19, 22] {
+        let scratch = sources(major);
+        let plugin = scratch.actprof(&["plugin"]).expect(0).stdout;
+        let flags = ["--load-pass-plugin", "-fpass-plugin"];
+        for (line, flag) in TO_STDOUT.into_iter().zip(flags) {
+            let command = llvm_of(major, &format!("{line} {flag}={}", plugin.trim()));
+            let handlers = ["--skip=gvn", "--time=sroa", "--time=greedy"];
+            let expected = scratch.run(&handlers, &llvm_of(major, line)).expect(0).stdout;
+            let counts = |report: Report| ["sroa", "greedy"].map(|pass| report.count(pass, "runs"));
+            let preloaded = counts(scratch.report());
+
+            let mut alone = scratch.command(&command[0]);
+            alone.args(&command[1..]).env("ACTPROF", handlers.join(" ") + " -o alone");
+            assert_eq!(Ran::of(&mut alone).expect(0).stdout, expected);
+            assert_eq!(counts(scratch.report_in("alone")), preloaded);
+            assert_eq!(counts(scratch.profile(&handlers, &command)), preloaded);
+            // With no handlers, the plugin does nothing.
+            let idle = scratch.plain(&command).expect(0);
+            assert_eq!(idle.stdout, scratch.plain(&llvm_of(major, line)).stdout);
+            assert_eq!(idle.stderr, "");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 19 and 22"]
+fn headers_of_another_version_are_refused_before_the_compile() {
+    let ran = sources(22).run(&["--llvm-config", "llvm-config-19"], &llvm(TO_STDOUT[0]));
+    ran.expect_refusal("the compiler has LLVM 22.1");
+}
+
+#[test]
+#[ignore = "needs flang 22"]
+fn flang_has_mlir_and_llvm_actions_in_one_report() {
+    let scratch = Scratch::new();
+    let source = "subroutine twice(a, n)\ninteger n, i\nreal a(n)\n\
+                  do i = 1, n\na(i) = a(i) * 2\nend do\nend\n";
+    scratch.write("in.f90", source);
+    let flang = llvm("flang -O2 -S -o - in.f90");
+    let plain = scratch.plain(&flang).expect(0).stdout;
+    assert_eq!(scratch.run(&["--time=*:*", "--strict"], &flang).expect(0).stdout, plain);
+
+    let flags = ["--skip=loop-vectorize", "--skip=cse", "--time=canonicalize", "--time=x86-isel"];
+    let skipped = scratch.run(&flags, &flang).expect(0).stdout;
+    assert!(plain.contains("addps") && !skipped.contains("addps"));
+    let report = scratch.report();
+    assert!(report.count("cse", "skipped") > 0 && report.count("cse", "runs") == 0);
+    assert!(report.metric("canonicalize", "wall_ns").unwrap() > 0);
+    assert!(report.metric("x86-isel@twice_", "wall_ns").unwrap() > 0);
+    assert_eq!(report.0["processes"], 1);
+}
+
+#[test]
+#[ignore = "needs the headers of rustc's LLVM"]
+fn rustcs_threads_change_neither_counts_nor_run_numbers() {
+    let scratch = Scratch::new();
+    let function =
+        |n| format!("pub mod m{n} {{ #[inline(never)] pub fn f(x: u32) -> u32 {{ x * {n} }} }}\n");
+    scratch.write("lib.rs", (1000..1200).map(function).collect::<String>());
+    for units_flag in ["-Ccodegen-units=1", "-Ccodegen-units=8"] {
+        let rustc = ["rustc", "-O", "--crate-type=lib", "-Clto=off", units_flag, "lib.rs"];
+        let report = scratch.profile(&["--time=gvn", "--time=instcombine#2", "--strict"], &rustc);
+        for pass in ["gvn", "instcombine"] {
+            assert_eq!((report.rows(pass).len(), report.count(pass, "runs")), (200, 200));
+        }
+        assert_eq!(report.count("gvn@lib::m1007::f", "runs"), 1);
+        let seen = bytes(&scratch, "liblib.rlib");
+        scratch.plain(&rustc).expect(0);
+        assert!(seen == bytes(&scratch, "liblib.rlib"));
+    }
+}
