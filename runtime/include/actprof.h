@@ -26,6 +26,14 @@ extern "C" {
 /* Changes when a program built against an older header would stop working. */
 #define ACTPROF_ABI 1
 
+/* Keeps the dynamic linker out of the first action's measurements. With a
+ * compiler that lacks the attribute, link with -z now. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define ACTPROF_BOUND_AT_LOAD __attribute__((noplt))
+#else
+#define ACTPROF_BOUND_AT_LOAD
+#endif
+
 /* Any bytes, with no terminator. What is not UTF-8 is shown as U+FFFD. */
 typedef struct actprof_text {
   const char *data;
@@ -107,7 +115,7 @@ const actprof_site *actprof_site_get(actprof_text kind, actprof_text name, actpr
 /* Returns 0 if the action is to be skipped. Otherwise run it and call
  * actprof_end on the same thread, innermost action first. */
 int actprof_begin(actprof_action *action);
-void actprof_end(actprof_action *action, int failed);
+ACTPROF_BOUND_AT_LOAD void actprof_end(actprof_action *action, int failed);
 
 /* The two halves of actprof_begin, for a host that hears the veto some time
  * before it runs the body. After an admission, call actprof_end even if the

@@ -86,7 +86,7 @@ pub fn finish() -> Result<()> {
 }
 
 /// Notes that the process is ending by its own choice. Async-signal-safe.
-pub(crate) fn mark_finished() {
+extern "C" fn mark_finished() {
     if let Some(Ok(Session { ledger: Some(ledger), .. })) = SESSION.get() {
         ledger.mark_finished();
     }
@@ -139,6 +139,7 @@ impl Session {
     }
 
     fn record(added: StackBuilder, options: &Options, work: &Path) -> Result<Self> {
+        sys::at_quick_exit(mark_finished);
         // Without a ledger the numbers are lost, but a skip must still happen.
         let ledger = Ledger::create(work).map(Arc::new);
         let ledger = ledger

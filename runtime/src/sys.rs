@@ -55,3 +55,19 @@ pub fn libc_version() -> Option<String> {
 pub fn libc_version() -> Option<String> {
     None
 }
+
+/// Has the loader, where it is preloaded, call `function` from `_exit`.
+#[cfg(target_os = "linux")]
+pub fn at_quick_exit(function: extern "C" fn()) {
+    type Register = extern "C" fn(extern "C" fn());
+    // SAFETY: the loader defines the symbol with this type, and null is `None`.
+    let register: Option<Register> = unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, c"actprof_loader_on_exit".as_ptr());
+        libc::dlerror();
+        std::mem::transmute(address)
+    };
+    register.inspect(|register| register(function));
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn at_quick_exit(_: extern "C" fn()) {}

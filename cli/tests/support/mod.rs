@@ -1,6 +1,8 @@
 //! What the tests of the program share.
 #![allow(dead_code, clippy::unwrap_used)]
 
+pub mod itt;
+
 use serde_json::Value;
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -45,7 +47,7 @@ pub fn build_fixture(compiler: &str, source: &str, flags: &[&str]) -> String {
         fs::read(repository("runtime/include/actprof.h")).unwrap(),
     )
         .hash(&mut key);
-    let output = format!("{KEPT}/{}-{:x}", source.replace(['.', '/'], "-"), key.finish());
+    let output = format!("{KEPT}/{}-{:x}", path.file_stem().unwrap().display(), key.finish());
     let lock = fs::File::create(format!("{output}.lock")).unwrap();
     lock.lock().unwrap();
     if !Path::new(&output).exists() {
@@ -264,4 +266,19 @@ impl Report {
             .map(|open| text(open, "name") + "@" + &text(open, "unit"))
             .collect()
     }
+}
+
+/// The mlir-opt command that runs `pipeline`, which may use the passes of `fixtures/odd_passes.cpp`,
+/// on four small functions.
+pub fn odd_compile(scratch: &Scratch, pipeline: &str, threads: bool) -> Vec<String> {
+    let function = |index| {
+        format!(
+            "func.func @f{index}(%x: i32) -> i32 {{\n  %a = arith.addi %x, %x : i32\n  %b = arith.addi %x, %x : i32\n  %c = arith.muli %a, %b : i32\n  return %c : i32\n}}\n"
+        )
+    };
+    scratch.write("small.mlir", (0..4).map(function).collect::<String>());
+    let pipeline = format!("--pass-pipeline=builtin.module({pipeline})");
+    let command =
+        [llvm_tool("mlir-opt"), mlir_plugin("odd_passes.cpp"), "small.mlir".into(), pipeline];
+    command.into_iter().chain((!threads).then(|| "--mlir-disable-threading".into())).collect()
 }

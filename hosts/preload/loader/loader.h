@@ -33,8 +33,4 @@ void attach_to_llvm(void *builder, const void *code);
 /* Whether the program or one of its libraries holds the actprof-runtime crate. */
 bool links_rust_runtime(void);
 
-/* Tells the runtime, if it is loaded, that the process is about to leave.
- * Async-signal-safe. */
-void announce_exit(void);
-
 #endif

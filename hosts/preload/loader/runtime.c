@@ -5,16 +5,13 @@
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 typedef void *load_shim_function(const char *host, const char *library, const char *entry);
-typedef void exiting_function(void);
 
 static load_shim_function *load_shim;
-static exiting_function *_Atomic exiting;
 
 static void load_runtime(void) {
   /* A compiler that links the runtime must not get a second one. */
@@ -32,7 +29,6 @@ static void load_runtime(void) {
     return;
   }
   load_shim = (load_shim_function *)dlsym(runtime, "actprof_load_shim");
-  exiting = (exiting_function *)dlsym(runtime, "actprof_exiting");
 }
 
 void *shim_entry(const char *host, const void *code, const char *entry) {
@@ -43,10 +39,4 @@ void *shim_entry(const char *host, const void *code, const char *entry) {
   dlerror();
   errno = saved_errno;
   return function;
-}
-
-void announce_exit(void) {
-  exiting_function *function = exiting;
-  if (function)
-    function();
 }

@@ -83,12 +83,6 @@ pub extern "C" fn actprof_finish() -> c_int {
     })
 }
 
-/// Called by the loader from `_exit`, perhaps in a signal handler.
-#[unsafe(no_mangle)]
-pub extern "C" fn actprof_exiting() {
-    session::mark_finished();
-}
-
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn actprof_note(topic: *const c_char, text: Text) {
     contain((), || {

@@ -1,0 +1,225 @@
+//! The main job, on an unmodified mlir-opt.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+use support::itt::Recording;
+use support::*;
+
+#[test]
+#[ignore = "needs MLIR"]
+fn skipping_equals_removing_while_other_passes_are_timed_and_marked() {
+    for threads in [true, false] {
+        let scratch = Scratch::new();
+        let compile = scratch.workload(200, threads);
+        let flags = ["--strict", "--skip", "cse", "--time", "*", "--itt", "canonicalize"];
+        let (ran, tasks) = Recording::of(&scratch, &flags, &compile);
+        let without: Vec<_> = compile.iter().map(|word| word.replace(",cse", "")).collect();
+        assert!(ran.expect(0).stdout == scratch.plain(&without).expect(0).stdout);
+
+        let report = scratch.report();
+        assert_eq!(
+            (tasks.count("begin canonicalize"), report.count("canonicalize", "runs")),
+            (601, 601)
+        );
+        assert_eq!(
+            (report.count("cse", "skipped"), report.count("affine-scalrep", "runs")),
+            (601, 200)
+        );
+        assert_eq!(tasks.count("unit f137"), 3);
+    }
+}
+
+#[test]
+#[ignore = "needs MLIR"]
+fn observing_every_action_changes_no_byte() {
+    let scratch = Scratch::new();
+    let compile = scratch.workload(4, true);
+    assert!(
+        scratch.run(&["--strict", "--time", "*:*"], &compile).expect(0).stdout
+            == scratch.plain(&compile).stdout
+    );
+    let report = scratch.report();
+    let kinds: std::collections::BTreeSet<_> =
+        report.rows("*").iter().map(|row| row["kind"].as_str().unwrap()).collect();
+    assert_eq!(
+        Vec::from_iter(kinds),
+        ["GreedyPatternRewriteIteration", "apply-conversion", "pass", "pattern", "pipeline"]
+    );
+}
+
+#[test]
+#[ignore = "needs MLIR"]
+fn a_run_number_picks_the_same_run_with_threads_on_and_off() {
+    let scratch = Scratch::new();
+    let outputs = [true, true, true, false].map(|threads| {
+        let flags =
+            ["--skip", "cse@f3#2", "--skip", "canonicalize@f3#3", "--skip", "*@builtin.module"];
+        let output = scratch.run(&flags, &scratch.workload(12, threads)).expect(0).stdout;
+        assert_eq!(
+            (scratch.report().count("cse@f3", "skipped"), scratch.report().count("cse", "skipped")),
+            (1, 2)
+        );
+        output
+    });
+    assert!(outputs.iter().all(|output| *output == outputs[0]));
+}
+
+#[test]
+#[ignore = "needs MLIR"]
+fn nesting_is_followed_onto_pool_threads_and_names_have_every_spelling() {
+    for threads in [true, false] {
+        let scratch = Scratch::new();
+        let compile = odd_compile(
+            &scratch,
+            "func.func(cse),odd{inner=func.func(cse,canonicalize)},canonicalize",
+            threads,
+        );
+        let flags = [
+            "--strict",
+            "--count",
+            "odd/CSE",
+            "--count",
+            "pipeline:func.func/Canonicalizer/pattern:MulIMulIConstant",
+        ];
+        let report = scratch.profile(&flags, &compile);
+        assert_eq!((report.count("cse", "runs"), report.rows("*").len()), (4, 8));
+    }
+}
+
+#[test]
+#[ignore = "needs MLIR"]
+fn a_wildcard_skips_neither_adaptors_nor_what_mlir_needs() {
+    let scratch = Scratch::new();
+    let report =
+        scratch.profile(&["--skip", "*:*"], &odd_compile(&scratch, "func.func(cse)", true));
+    assert_eq!((report.count("cse", "skipped"), report.count("func.func", "runs")), (4, 1));
+    report.expect_warning("pipeline:func.func was not skipped");
+
+    let report = scratch.profile(
+        &["--skip", "convert-pdl-to-pdl-interp"],
+        &odd_compile(&scratch, "convert-pdl-to-pdl-interp", true),
+    );
+    assert_eq!(report.count("*", "runs"), 1);
+    report.expect_warning("the compiler requires it");
+}
+
+#[test]
+#[ignore = "needs MLIR"]
+fn a_nested_failure_under_every_plugin_keeps_the_diagnostic_and_closes_every_zone() {
+    let scratch = Scratch::new();
+    let compile = odd_compile(&scratch, "odd{inner=func.func(cse,odd{mode=fail})}", false);
+    let plain = scratch.plain(&compile).expect(1);
+    let native = ["time", "trace", "counters", "flamegraph", "heap"];
+    for plugins in [&native[..], &["callgrind"], &["leaks"]] {
+        let flags: Vec<_> = plugins.iter().map(|plugin| format!("--{plugin}=odd")).collect();
+        let flags: Vec<_> =
+            flags.iter().map(String::as_str).chain(["--itt=*", "--repeat=cse=2"]).collect();
+        let ran = Recording::of(&scratch, &flags, &compile).0.expect(1);
+        assert!(
+            ran.stderr.contains(&plain.stderr) && ran.stderr.matches("odd has failed").count() == 1,
+            "{}",
+            ran.stderr
+        );
+        let report = scratch.report();
+        assert!(report.is_complete() && report.count("odd@f1", "runs") == 1, "{report:?}");
+        assert!(
+            report.warnings().iter().all(|warning| !warning.contains("Invalid")),
+            "{:?}",
+            report.warnings()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs MLIR"]
+fn a_pass_that_aborts_is_named_with_its_function() {
+    let scratch = Scratch::new();
+    scratch.run(&[], &odd_compile(&scratch, "func.func(cse,odd{mode=abort})", false)).expect(134);
+    assert_eq!(
+        (scratch.report().unfinished(), scratch.report().count("cse", "runs")),
+        (vec!["odd@f1".into()], 2)
+    );
+}
+
+#[test]
+#[ignore = "needs MLIR"]
+fn a_pass_may_nest_itself_and_delete_the_units() {
+    let scratch = Scratch::new();
+    let compile = odd_compile(&scratch, "odd{inner=func.func(cse),odd{mode=erase}}", false);
+    let report = scratch.profile(&["--strict", "--callgrind", "*"], &compile);
+    let [own, total] =
+        ["self_instructions", "instructions"].map(|metric| report.metric("odd", metric).unwrap());
+    assert!(
+        report.count("odd", "runs") == 2
+            && own + report.metric("cse", "instructions").unwrap() < total
+    );
+    let profile = scratch.read("actprof-out/callgrind/odd.out");
+    assert!(
+        profile
+            .ends_with(&format!("totals: {}\n", report.metric("*", "self_instructions").unwrap()))
+    );
+}
+
+#[test]
+#[ignore = "needs MLIR"]
+fn work_handed_to_the_pool_is_marked_as_missed() {
+    for pipeline in ["odd{mode=pool}", "odd{inner=func.func(cse)}"] {
+        for threads in [true, false] {
+            let scratch = Scratch::new();
+            let report =
+                scratch.profile(&["--counters", "odd"], &odd_compile(&scratch, pipeline, threads));
+            let is_told = report
+                .warnings()
+                .iter()
+                .any(|warning| warning.contains("odd handed work to other threads"));
+            assert_eq!(
+                (is_told, report.rows("odd")[0]["partial"].is_array()),
+                (threads, threads),
+                "{pipeline}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs MLIR"]
+fn the_hosts_own_logging_counters_and_timing_still_work() {
+    let scratch = Scratch::new();
+    let mut compile = odd_compile(&scratch, "func.func(cse,canonicalize)", false);
+    compile.extend(["--log-actions-to=actions.log", "--mlir-timing"].map(String::from));
+    let ran = scratch.run(&["--time", "cse", "--skip", "canonicalize"], &compile).expect(0);
+    assert!(ran.stderr.contains("Execution time report"));
+    assert_eq!(scratch.read("actions.log").matches("running `CSE`").count(), 4);
+    assert_eq!(
+        (scratch.report().count("cse", "runs"), scratch.report().count("canonicalize", "skipped")),
+        (4, 4)
+    );
+
+    compile.truncate(compile.len() - 2);
+    compile.push("--mlir-debug-counter=pass-execution-skip=0,pass-execution-count=2".into());
+    assert_eq!(scratch.profile(&[], &compile).count("*", "runs"), 1);
+}
+
+#[test]
+#[ignore = "needs MLIR"]
+fn every_context_of_a_process_is_kept_and_counts_its_own_runs() {
+    let scratch = Scratch::new();
+    let mut compile = odd_compile(&scratch, "func.func(cse)", true);
+    scratch.write("small.mlir", [scratch.read("small.mlir").as_str(); 3].join("// -----\n"));
+    compile.push("--split-input-file".into());
+    assert_eq!(
+        scratch.profile(&["--strict", "--time", "cse@f0#1"], &compile).count("cse", "runs"),
+        3
+    );
+}
+
+#[test]
+#[ignore = "needs MLIR"]
+fn missing_headers_or_cxx_stop_the_run_before_it_starts() {
+    let scratch = Scratch::new();
+    let compile = scratch.workload(1, true);
+    scratch.run(&["--llvm-config", "true"], &compile).expect_refusal("leads to no MLIR headers");
+    let mut run = scratch.prepare("run", &[], &compile);
+    Ran::of(run.env("ACTPROF_CACHE_DIR", "cache").env("CXX", "no-such-c++"))
+        .expect_refusal("install g++");
+}
