@@ -105,14 +105,17 @@ impl Stack {
         Abilities { skip: self.0.vetoers != 0, repeat: self.0.repeaters != 0 }
     }
 
-    /// Refuses a stack that needs more than the host, named `host` in the message, can do.
+    /// Refuses a stack that needs more than the host, named `host` in the message, can do. The
+    /// refusal is also noted under `loss`, so that the empty report cannot pass for a result.
     pub fn check(&self, host: &str, can: Abilities) -> Result<(), Error> {
         let needs = self.needs();
         for (verb, missing) in
             [("skip", needs.skip && !can.skip), ("repeat", needs.repeat && !can.repeat)]
         {
             if missing {
-                return Err(format!("{host} cannot {verb} actions: leave out --{verb}").into());
+                let refusal = format!("{host} cannot {verb} actions: leave out --{verb}");
+                self.sink().note("loss", &refusal);
+                return Err(refusal.into());
             }
         }
         Ok(())

@@ -159,6 +159,8 @@ fn spans_are_timed_sampled_repeated_and_counted_but_not_skipped() {
     let refused = scratch.command(spans).env("ACTPROF", "--skip cse").output().unwrap();
     assert!(!refused.status.success() && refused.stdout.is_empty());
     assert!(String::from_utf8_lossy(&refused.stderr).contains("cannot skip"));
+    let report = scratch.read("actprof-out/report.json");
+    assert!(report.contains("\"complete\": false") && !report.contains("matched nothing"));
 }
 
 #[test]
