@@ -111,7 +111,7 @@ fn only_the_compilers_of_a_build_run_under_valgrind() {
     // llvm-ar has libLLVM too.
     let started = scratch.read("started");
     assert_eq!(
-        (started.lines().count(), started.matches("clang -O2").count()),
+        (started.matches("--tool=").count(), started.matches("clang -O2").count()),
         (2, 2),
         "{started}"
     );
