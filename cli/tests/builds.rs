@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use support::{ACTPROF, Report, Scratch, llvm_tool};
 
 /// Every measuring flag that needs no Valgrind.
-const NATIVE: [&str; 5] = ["--time", "--trace", "--counters", "--flamegraph", "--perf"];
+const NATIVE: [&str; 6] = ["--time", "--heap", "--trace", "--counters", "--flamegraph", "--perf"];
 
 /// A library of so many files, each with one function, for make and for ninja.
 fn project(files: usize) -> Scratch {
@@ -44,6 +44,7 @@ fn expect_all_eight(scratch: &Scratch, report: &Report) {
             assert!(report.metric(&format!("gvn@f{n}"), metric).unwrap() > 0);
         }
     }
+    assert!((0..8).all(|n| report.metric(&format!("gvn@f{n}"), "alloc_count").unwrap() > 0));
     let trace: Value = serde_json::from_str(&scratch.read("actprof-out/trace.json")).unwrap();
     let events = trace["traceEvents"].as_array().unwrap().iter();
     let gvn = events.filter(|event| event["name"] == "gvn");

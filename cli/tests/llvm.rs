@@ -97,6 +97,21 @@ fn the_code_generator_is_seen_by_pass_and_function_and_is_never_skipped() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
+fn repeating_the_passes_that_write_the_output_writes_it_once() {
+    let scratch = sources(22);
+    for (action, name) in [("pipeline:codegen", "codegen"), ("x86-asm-printer", "x86-asm-printer")]
+    {
+        let clang = llvm("clang -O2 -S -o - in.c");
+        let ran = scratch.run(&["--repeat", &format!("{action}=3")], &clang).expect(0);
+        assert_eq!(ran.stdout, scratch.plain(&clang).stdout);
+        let report = scratch.report();
+        assert!(report.count(name, "runs") > 0);
+        assert_eq!(report.count(name, "repeats"), 2 * report.count(name, "runs"));
+    }
+}
+
+#[test]
 #[ignore = "needs LLVM 22 and zlib's sources"]
 fn callgrind_and_the_sampler_leave_zlibs_object_as_it_is() {
     let scratch = Scratch::new();

@@ -59,12 +59,13 @@ public:
   static bool redirect(Class &object, Function *replacement) {
     std::lock_guard<std::mutex> lock(overwriting);
     void **slot = slotOf(object), *target = reinterpret_cast<void *>(replacement);
-    return *slot == target || (originals.insert(slot, *slot) && overwrite(slot, target));
+    return *slot == target ||
+           (originals.insert(static_cast<void *>(slot), *slot) && overwrite(slot, target));
   }
 
   /// What a redirected call would have reached.
   static Function *original(Class &object) {
-    return reinterpret_cast<Function *>(originals.find(slotOf(object)));
+    return reinterpret_cast<Function *>(originals.find(static_cast<void *>(slotOf(object))));
   }
 
 private:
