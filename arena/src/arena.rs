@@ -1,11 +1,11 @@
-use crate::sys;
+use crate::{memcheck, sys};
 use memmap2::{MmapOptions, MmapRaw};
 use std::ffi::CString;
 use std::fs::File;
 use std::io;
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 use std::time::SystemTime;
 
 const WORD: usize = size_of::<u64>();
@@ -25,6 +25,8 @@ const FAILURES: usize = 3;
 pub struct Arena {
     map: MmapRaw,
     path: CString,
+    /// The words that this process knows to be on disk. A forked child may have added more.
+    backed: AtomicUsize,
 }
 
 impl Arena {
@@ -49,7 +51,8 @@ impl Arena {
             return Err(io::ErrorKind::StorageFull.into());
         }
         let map = MmapOptions::new().len(capacity.max(GROWTH_WORDS * WORD)).map_raw(&file)?;
-        let arena = Self { map, path };
+        let arena = Self { map, path, backed: GROWTH_WORDS.into() };
+        memcheck::hide(&arena[GROWTH_WORDS..]);
         arena[CURSOR].store(Self::FIRST as u64, Relaxed);
         arena[ON_DISK].store(GROWTH_WORDS as u64, Relaxed);
         arena[MAGIC].store(MAGIC_VALUE, Release);
@@ -59,7 +62,11 @@ impl Arena {
     /// Maps what a file holds now, for reading with `get`. Its writer may be dead or still running.
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::options().read(true).write(true).open(path)?;
-        let arena = Self { map: MmapOptions::new().map_raw(&file)?, path: CString::default() };
+        let arena = Self {
+            map: MmapOptions::new().map_raw(&file)?,
+            path: CString::default(),
+            backed: 0.into(),
+        };
         if arena.len() < Self::FIRST || arena[MAGIC].load(Acquire) != MAGIC_VALUE {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidData,
@@ -83,15 +90,20 @@ impl Arena {
     }
 
     fn back(&self, end: usize) -> bool {
-        if end as u64 <= self[ON_DISK].load(Acquire) {
+        let backed = self.backed.load(Acquire);
+        if end <= backed {
             return true;
         }
         let size = end.next_multiple_of(GROWTH_WORDS);
-        let grown = sys::grow(&self.path, size * WORD);
-        if grown {
+        if size as u64 > self[ON_DISK].load(Acquire) {
+            if !sys::grow(&self.path, size * WORD) {
+                return false;
+            }
             self[ON_DISK].fetch_max(size as u64, Release);
         }
-        grown
+        memcheck::show(&self[backed..size.min(self.len())]);
+        self.backed.fetch_max(size, Release);
+        true
     }
 
     /// How many bytes have been handed out.

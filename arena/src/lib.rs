@@ -23,6 +23,8 @@
 mod arena;
 mod log;
 #[allow(unsafe_code)]
+mod memcheck;
+#[allow(unsafe_code)]
 mod origin;
 #[allow(unsafe_code)]
 mod sys;
