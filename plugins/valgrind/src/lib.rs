@@ -4,6 +4,13 @@
 //! profile for each. Scope: the thread. Cost: Valgrind's, which is about 4 times until the first
 //! zone and some 50 times within one, and a dump at each end.
 //!
+//! [`Leaks`] records `leaked_bytes`, under Memcheck or with the process's own LeakSanitizer. Scope:
+//! the process, whose threads it makes take turns. Cost: the tool's, and a scan of all memory at
+//! each edge of an action.
+//!
+//! [`Races`] ties Helgrind's reports to actions, which [`findings`] reads afterwards. Scope: the
+//! thread that Helgrind reports. Cost: Helgrind's, for the whole compile.
+//!
 //! ```
 //! use actprof_core::{Site, Stack};
 //! use actprof_valgrind::Callgrind;
@@ -17,6 +24,11 @@
 //! ```
 
 pub mod callgrind;
+pub mod findings;
+pub mod leaks;
+mod races;
 mod requests;
 
 pub use callgrind::Callgrind;
+pub use leaks::Leaks;
+pub use races::Races;

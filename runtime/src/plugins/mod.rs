@@ -7,6 +7,8 @@ mod callgrind;
 mod count;
 #[cfg(feature = "perf")]
 mod counters;
+#[cfg(feature = "valgrind")]
+mod findings;
 #[cfg(feature = "flamegraph")]
 mod flamegraph;
 #[cfg(feature = "heap")]
@@ -14,8 +16,12 @@ mod heap;
 #[cfg(feature = "itt")]
 mod itt;
 mod journal;
+#[cfg(feature = "valgrind")]
+mod leaks;
 #[cfg(feature = "perf")]
 mod perf;
+#[cfg(feature = "valgrind")]
+mod races;
 mod repeat;
 mod skip;
 mod time;
@@ -52,6 +58,10 @@ pub static ALL: &[&dyn Plugin] = &[
     #[cfg(feature = "perf")]
     &counters::Entry,
     &time::Entry,
+    #[cfg(feature = "valgrind")]
+    &leaks::Entry,
+    #[cfg(feature = "valgrind")]
+    &races::Entry,
     &journal::Entry,
     #[cfg(feature = "valgrind")]
     &callgrind::Entry,
