@@ -43,8 +43,9 @@ impl Arena {
         }
         sys::count_forks();
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let path =
-            std::path::absolute(dir)?.join(format!("{}-{time}.{extension}", std::process::id()));
+        // The path keeps one length from run to run, or it would shift the compiler's heap.
+        let dir = if dir.is_absolute() { dir } else { &std::path::absolute(dir)? };
+        let path = dir.join(format!("{:07}-{time}.{extension}", std::process::id()));
         let file = File::options().read(true).write(true).create_new(true).open(&path)?;
         let path = CString::new(path.into_os_string().into_encoded_bytes())?;
         if !sys::grow(&path, GROWTH_WORDS * WORD) {

@@ -2,7 +2,7 @@
 
 use crate::attach::{self, Program};
 use crate::process::{self, Ended};
-use crate::progress;
+use crate::{progress, steady};
 use actprof_preload::{WRAPPER_SEPARATOR, WRAPPER_VARIABLE};
 use actprof_results::Report;
 use actprof_runtime::{Ending, Launch, Options, Run, say};
@@ -49,7 +49,12 @@ impl Target {
         let run = Run::prepare(options)?;
         let mut launch = run.launch()?;
         let loader = attach::prepare(&program, self.llvm_config.as_deref(), &mut launch)?;
+        let is_counted = !options.values("callgrind").is_empty();
+        let loader = if is_counted { steady::padded(&loader) } else { loader };
         let mut command = self.command(&program, &launch, loader)?;
+        if is_counted {
+            steady::even_out(&mut command);
+        }
         adjust(&mut command);
         launch.warnings.iter().for_each(|warning| say("warning", warning));
 

@@ -6,6 +6,7 @@ mod compile;
 mod gate;
 mod process;
 mod progress;
+mod steady;
 #[allow(unsafe_code)]
 mod sys;
 mod view;

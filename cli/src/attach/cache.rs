@@ -15,9 +15,9 @@ pub fn dir() -> Result<PathBuf> {
     let user_cache =
         || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
     let dir = variable(CACHE_VARIABLE).or_else(|| Some(user_cache()?.join("actprof")));
-    Ok(std::path::absolute(
-        dir.with_context(|| format!("there is no home folder; set {CACHE_VARIABLE}"))?,
-    )?)
+    let dir = dir.with_context(|| format!("there is no home folder; set {CACHE_VARIABLE}"))?;
+    // A padded path has to keep its length.
+    Ok(if dir.is_absolute() { dir } else { std::path::absolute(dir)? })
 }
 
 /// The folder for `key`, which `fill` makes on first use. Of several processes that ask at once,

@@ -1,0 +1,43 @@
+//! Keeps the folder and the environment from moving a compiler's addresses.
+//!
+//! Compilers hash pointers, so an instruction count moves by some percent with the heap's layout.
+//! Under Valgrind that layout repeats, but for the lengths of the strings that a process is given.
+
+use crate::attach::CACHE_VARIABLE;
+use actprof_runtime::WORK_VARIABLE;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Takes up the room that the arguments and the other variables leave at the top of the stack.
+const PADDING_VARIABLE: &str = "ACTPROF_PADDING";
+const PATH_STEP: usize = 512;
+const STACK_STEP: usize = 32 << 10;
+
+/// Another spelling of an absolute path, as long as that of any other.
+pub fn padded(path: &Path) -> PathBuf {
+    let length = path.as_os_str().len();
+    let mut padded = OsString::from("/".repeat(length.next_multiple_of(PATH_STEP) - length));
+    padded.push(path);
+    padded.into()
+}
+
+/// Gives actprof's own paths, and the environment as a whole, fixed sizes.
+pub fn even_out(command: &mut Command) {
+    let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
+    variables
+        .extend(command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))));
+    for name in [WORK_VARIABLE, CACHE_VARIABLE] {
+        if let Some(path) = variables.get_mut(OsStr::new(name)) {
+            *path = padded(Path::new(path)).into();
+            command.env(name, path);
+        }
+    }
+    variables.remove(OsStr::new(PADDING_VARIABLE));
+    // Valgrind takes its own options off the command line.
+    let words = command.get_args().skip_while(|word| *word != "--").map(OsStr::len);
+    let lengths = variables.iter().map(|(name, value)| name.len() + 1 + value.len()).chain(words);
+    let size: usize = lengths.map(|length| length + 1 + size_of::<usize>()).sum();
+    command.env(PADDING_VARIABLE, "_".repeat(size.next_multiple_of(STACK_STEP) - size));
+}
