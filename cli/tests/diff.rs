@@ -1,0 +1,286 @@
+//! `actprof diff` and `actprof report` on saved reports.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+use serde_json::{Value, json};
+use support::*;
+
+const FORMAT_1: &str = include_str!("fixtures/report-format-1.json");
+const ONE_PERCENT: &[&str] = &["--max", "instructions=1%"];
+
+fn row(action: &str, metrics: Value) -> Value {
+    let (name, unit) = action.split_once('@').unwrap();
+    json!({"kind": "pass", "name": name, "unit": unit, "runs": 1, "metrics": metrics})
+}
+
+/// The fixture with these rows and instruction counts.
+fn counts(rows: &[(&str, i64)]) -> Value {
+    let rows = rows.iter().map(|(action, count)| row(action, json!({"instructions": count})));
+    with(serde_json::from_str(FORMAT_1).unwrap(), "actions", rows.collect())
+}
+
+fn with(mut object: Value, key: &str, value: Value) -> Value {
+    object[key] = value;
+    object
+}
+
+fn saved(base: &Value, new: &Value) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("base/report.json", base.to_string());
+    scratch.write("new.json", new.to_string());
+    scratch
+}
+
+fn diff_in(scratch: &Scratch, flags: &[&str]) -> Ran {
+    scratch.actprof(&[&["diff", "base", "new.json"], flags].concat())
+}
+
+fn diff(base: &Value, new: &Value, flags: &[&str]) -> Ran {
+    diff_in(&saved(base, new), flags)
+}
+
+#[track_caller]
+fn expect_no_verdict(ran: Ran, cause: &str) {
+    let ran = ran.expect(2);
+    assert!(ran.stderr.contains(cause) && ran.stdout.contains("Refused"), "{ran:?}");
+}
+
+#[test]
+fn a_failure_names_the_action_and_the_unit_that_explains_it() {
+    let base = counts(&[("cse@big", 1_000_000), ("cse@small", 1_000_000), ("dce@big", 1_000_000)]);
+    let new = counts(&[("cse@big", 1_100_000), ("cse@small", 1_000_100), ("dce@big", 1_000_100)]);
+    assert_eq!(
+        diff(&base, &new, ONE_PERCENT).expect(3).stdout,
+        "instructions\n     \
+              base        new    change        %     note  action  unit\n\
+         2,000,000  2,100,100  +100,100   +5.00%  over 1%  cse     *\n\
+         1,000,000  1,100,000  +100,000  +10.00%           cse     big\n\
+         ... and 1 more; --all shows them\n\nFailed: 1 action is over its limit\n"
+    );
+    let json = diff(&base, &new, &["--max=instructions=1%", "--format=json"]).expect(3).stdout;
+    let json: Value = serde_json::from_str(&json).unwrap();
+    assert_eq!(
+        (&json["verdict"], &json["changes"][0]["exceeds"]),
+        (&json!("failed"), &json!("1%"))
+    );
+    assert_eq!(
+        json["changes"][0]["units"][0],
+        json!({"unit": "big", "base": 1000000, "new": 1100000})
+    );
+    assert!(diff(&base, &new, &[]).expect(0).stdout.contains("dce"));
+    diff(&new, &base, ONE_PERCENT).expect(0);
+}
+
+#[test]
+fn limits_hold_up_to_their_exact_value_and_a_selector_replaces_the_general_one() {
+    let base = counts(&[("cse@f", 1_000_000), ("cse@g", 9_000_000)]);
+    let scratch = saved(&base, &counts(&[("cse@f", 1_070_000), ("cse@g", 9_000_000)]));
+    let cases: &[(&[&str], i32)] = &[
+        (&["--max=instructions=0.7%"], 0),
+        (&["--max=instructions = 0.69 %"], 3),
+        (&["--max=instructions=70k"], 0),
+        (&["--max=instructions=69_999"], 3),
+        (&["--max=instructions=1%", "--max=instructions=10"], 3),
+        (&["--max=instructions=1%", "--by=unit"], 3),
+        (&["--max=instructions=1%", "--by=unit", "--floor=instructions=2M"], 0),
+        (&["--max=instructions=0", "--max=instructions=1% for CSEPass"], 0),
+        (&["--max=instructions=0", "--max=instructions=7% for cse@f"], 0),
+        (&["--max=instructions=0", "--max=instructions=7% for cse@g"], 3),
+        (&["--max=instructions=1%", "--max=instructions=6% for *@f"], 3),
+        (&["--max=instructions=0", "--max=instructions=none for c*"], 0),
+    ];
+    for (flags, code) in cases {
+        assert_eq!(diff_in(&scratch, flags).code, *code, "{flags:?}");
+    }
+}
+
+#[test]
+fn the_floor_spares_tiny_actions_but_hides_no_leak_or_race() {
+    let report = |metrics| with(counts(&[]), "actions", json!([row("cse@f", metrics)]));
+    let scratch = saved(
+        &report(
+            json!({"instructions": 100, "leaked_bytes": 0, "races": 0, "retained_bytes": -100}),
+        ),
+        &report(json!({"instructions": 900, "leaked_bytes": 1, "races": 1, "retained_bytes": -95})),
+    );
+    for limit in ["instructions=1%", "retained_bytes=5%"] {
+        diff_in(&scratch, &["--max", limit]).expect(0);
+    }
+    for limit in ["instructions=0", "leaked_bytes=0", "races=50%", "retained_bytes=4%"] {
+        diff_in(&scratch, &["--max", limit]).expect(3);
+    }
+}
+
+#[test]
+fn an_added_action_fails_and_a_removed_one_is_listed() {
+    let (few, more) = (counts(&[("a@f", 50_000)]), counts(&[("a@f", 50_000), ("b@f", 50_000)]));
+    assert!(diff(&few, &more, ONE_PERCENT).expect(3).stdout.contains("over 1%, added  b"));
+    assert!(diff(&more, &few, ONE_PERCENT).expect(0).stdout.contains("removed  b"));
+    let narrower = with(few, "selectors", json!({"a": true}));
+    expect_no_verdict(diff(&more, &narrower, ONE_PERCENT), "BASE selected '*' and NEW 'a'");
+}
+
+#[test]
+fn numbers_that_cannot_be_trusted_pass_no_gate_on_either_side() {
+    let good = counts(&[("a@f", 50_000), ("b@f", 50_000)]);
+    let in_row = |key, value| {
+        let mut report = good.clone();
+        report["actions"][1][key] = value;
+        report
+    };
+    let cases = [
+        (in_row("partial", json!(["instructions"])), "instructions of b@f: partial"),
+        (in_row("metrics", json!({})), "b@f: unmeasured"),
+        (in_row("inflated", json!(true)), "b@f: inflated"),
+        (in_row("repeats", json!(9)), "b@f: repeats differ"),
+        (with(good.clone(), "complete", json!(false)), "is incomplete"),
+        (with(good.clone(), "exit_code", json!(1)), "failed with exit code 1"),
+        (counts(&[]), "holds no measurement"),
+    ];
+    for (bad, cause) in &cases {
+        expect_no_verdict(diff(&good, bad, ONE_PERCENT), cause);
+        expect_no_verdict(diff(bad, &good, ONE_PERCENT), cause);
+    }
+    diff(&good, &cases[0].0, &["--max=instructions=1%", "--max=instructions=none for b"]).expect(0);
+    expect_no_verdict(
+        diff(&good, &good, &["--max=cycles=1%"]),
+        "has no cycles; it has instructions",
+    );
+    expect_no_verdict(
+        diff(&good, &good, &["--max=instructions=1% for c"]),
+        "'c' matches no action",
+    );
+}
+
+#[test]
+fn another_environment_stops_only_the_gates_that_it_bears_on() {
+    let metrics = json!({"instructions": 1, "wall_ns": 1});
+    let base = with(counts(&[]), "actions", json!([row("a@f", metrics)]));
+    let other = |fact: &str| {
+        let mut report = base.clone();
+        report["environment"][fact] = json!("other");
+        report
+    };
+    for fact in ["libc", "threading", "valgrind"] {
+        expect_no_verdict(diff(&base, &other(fact), ONE_PERCENT), &format!("{fact} differs"));
+        diff(&base, &other(fact), &["--max=instructions=1%", "--ignore", fact]).expect(0);
+    }
+    let ran = diff(&base, &other("cpu"), ONE_PERCENT).expect(0);
+    assert!(ran.stderr.contains("cpu differs: Some CPU in BASE, other in NEW"), "{ran:?}");
+    expect_no_verdict(diff(&base, &other("cpu"), &["--max=wall_ns=5%"]), "cpu differs");
+}
+
+#[test]
+fn a_host_that_dies_leaves_a_report_that_is_readable_and_refused() {
+    let scratch = Scratch::new();
+    scratch.run(&["-o", "base"], &scripted("pass a f end")).expect(0);
+    for (ending, code) in
+        [("exit 0", 0), ("_exit 0", 0), ("raise 6", 2), ("raise 15", 2), ("raise 9", 2)]
+    {
+        scratch.run(&["-o", "new"], &scripted(&format!("pass a f end {ending}")));
+        assert_eq!(scratch.actprof(&["diff", "base", "new"]).code, code, "{ending}");
+        let table = scratch.actprof(&["report", "new"]).expect(0).stdout;
+        assert_eq!(table.starts_with("warning: the results are incomplete"), code == 2, "{table}");
+    }
+}
+
+#[test]
+fn a_limits_file_means_the_same_however_it_was_saved_and_flags_replace_its_entries() {
+    let base = counts(&[("cse@f", 1_000_000), ("dce@f", 1_000_000)]);
+    let scratch = saved(&base, &counts(&[("cse@f", 1_040_000), ("dce@f", 1_020_000)]));
+    let judge = |text: &str, flags: &[&str]| {
+        scratch.write("limits.toml", text);
+        diff_in(&scratch, &[&["--limits=limits.toml"], flags].concat())
+    };
+    let clean = "[max]\ninstructions = \"1%\"\n[for.cse]\ninstructions = \"5%\"\n";
+    let expected = judge(clean, &[]).expect(3).stdout;
+    assert!(expected.contains("over 1%  dce") && !expected.contains("cse"), "{expected}");
+    let untidy = "\u{feff}later = 1\r\n[for.'cse']\r\ninstructions = [' 5 %', 1e6]\r\n[max]\r\ninstructions='1 %'";
+    let ran = judge(untidy, &[]).expect(3);
+    assert_eq!(ran.stdout, expected);
+    assert!(ran.stderr.contains("limits.toml: the unknown key \"later\""), "{ran:?}");
+    judge(clean, &["--max=instructions=2%"]).expect(0);
+
+    judge("[max]\ninstructions = 1%", &[]).expect_refusal("limits.toml: line 2");
+    judge("[max]\ninstructions = 0.5", &[]).expect_refusal("write \"0.5%\"");
+    judge("[maximum]\ninstructions = 1", &[]).expect_refusal("it sets no limit");
+    judge(&"#".repeat(2 << 20), &[]).expect_refusal("larger than 1 MiB");
+}
+
+#[test]
+fn a_bad_limit_is_refused_with_its_cause() {
+    let cases = [
+        ("instructions", "write METRIC=LIMIT"),
+        ("instructions=1,5%", "\"1,5%\" is no limit"),
+        ("instructions=-1", "is no limit"),
+        ("instructions=NaN%", "is no limit"),
+        ("instructions=5ms", "is no limit"),
+        ("instructions=1% for cse#2", "no run numbers"),
+        ("instructions=1% for !cse", "the limit none"),
+    ];
+    for (limit, cause) in cases {
+        diff(&counts(&[]), &counts(&[]), &["--max", limit]).expect_refusal(cause);
+    }
+}
+
+#[test]
+fn a_format_1_report_reads_the_same_however_it_was_saved() {
+    let scratch = Scratch::new();
+    let table = |text: &[u8]| {
+        scratch.write("saved.json", text);
+        scratch.actprof(&["report", "saved.json"])
+    };
+    let expected = "share  instructions  runs  action\n\
+                    71.4%     5,000,000     2  canonicalize\n\
+                    28.6%     2,000,000     6  cse\n";
+    let mut reordered: Value = serde_json::from_str(FORMAT_1).unwrap();
+    reordered["actions"].as_array_mut().unwrap().reverse();
+    reordered["actions"][0]["later"] = json!({"a": [1]});
+    let reordered = with(reordered, "later", json!(true)).to_string();
+    for text in [FORMAT_1, &format!("\u{feff}{}", FORMAT_1.replace('\n', "\r\n")), &reordered] {
+        assert_eq!(table(text.as_bytes()).expect(0).stdout, expected);
+    }
+    table(&FORMAT_1.as_bytes()[..500]).expect_refusal("saved.json: it is cut short");
+    table(b"{\"traceEvents\": []}").expect_refusal("saved.json: it is not an actprof report");
+    table(b"{\"format\": 2, \"actions\": {}}").expect_refusal("it has format 2");
+    table(b"\x1f\x8b\x08").expect_refusal("not UTF-8");
+    std::fs::File::create(scratch.path("huge.json")).unwrap().set_len(2 << 30).unwrap();
+    scratch.actprof(&["report", "huge.json"]).expect_refusal("larger than 1024 MiB");
+    scratch.actprof(&["diff", "absent", "saved.json"]).expect_refusal("cannot read absent");
+}
+
+#[test]
+fn reports_and_stacks_of_several_machines_add_up() {
+    let scratch = Scratch::new();
+    for (dir, cpu, stacks) in [("a", "one", "[pass] cse;old 3"), ("b", "two", "[pass] cse;new 4")] {
+        let report = counts(&[("cse@f", 10), (&format!("cse@{dir}"), 1)]);
+        let report = with(report, "environment", json!({"cpu": cpu}));
+        scratch.write(&format!("{dir}/report.json"), report.to_string());
+        scratch.write(&format!("{dir}/stacks.folded"), stacks);
+    }
+    let sum = scratch.actprof(&["report", "a", "b", "--format=json", "--flamegraph=sum.svg"]);
+    let sum = Report(serde_json::from_str(&sum.expect(0).stdout).unwrap());
+    assert_eq!((sum.metric("cse@f", "instructions"), sum.rows("cse").len()), (Some(20), 3));
+    assert!(scratch.read("sum.svg").contains("[pass] cse (7 samples"));
+    assert!(
+        scratch.actprof(&["report", "a", "b"]).stdout.contains("more than one cpu: one and two")
+    );
+
+    scratch.actprof(&["diff", "a", "b", "--flamegraph=diff.svg"]).expect(0);
+    assert!(scratch.read("diff.svg").contains("[removed] (3 samples"));
+    let without = scratch.actprof(&["diff", "a/report.json", "b", "--flamegraph=diff.svg"]);
+    without.expect_refusal("stacks are missing");
+}
+
+#[test]
+fn the_limits_file_in_the_manual_is_read_without_a_warning() {
+    let manual = std::fs::read_to_string(repository("docs/gates.md")).unwrap();
+    let metrics = json!({"instructions": 1, "alloc_bytes": 1, "leaked_bytes": 0});
+    let report = with(counts(&[]), "actions", json!([row("canonicalize@big_fn", metrics)]));
+    let scratch = saved(&report, &report);
+    scratch.write(
+        "limits.toml",
+        manual.split("```").find_map(|part| part.strip_prefix("toml")).unwrap(),
+    );
+    assert_eq!(diff_in(&scratch, &["--limits=limits.toml"]).expect(0).stderr, "");
+}
