@@ -87,3 +87,11 @@ fn a_function_pass_in_mlir_opt_is_exact_with_threads_on() {
     }
     assert!(report.metric("canonicalize", "alloc_count").unwrap() > 100);
 }
+
+#[test]
+#[ignore = "needs MLIR's Python bindings"]
+fn a_function_pass_is_exact_through_the_python_bindings() {
+    let scratch = Scratch::new();
+    let report = scratch.profile(&["--heap=*", "--strict"], &python(&scratch, 4, "test-allocate"));
+    assert_eq!(numbers(&report, "test-allocate@f3"), [3, 5124, 5000, 100]);
+}

@@ -147,3 +147,40 @@ fn the_leaking_pass_and_function_are_named_in_mlir_opt() {
     assert_eq!(actions.map(|action| leaked(&report, action)), [0, 4321, 0]);
     assert!(stacks(&scratch, "test-leak@f1").contains("Leak::runOnOperation"));
 }
+
+#[test]
+#[ignore = "needs MLIR's Python bindings"]
+fn the_python_bindings_show_the_planted_leak_and_no_false_one() {
+    let scratch = Scratch::new();
+    let report = scratch.profile(&["--leaks=*"], &python(&scratch, 2, "cse,test-leak"));
+    assert_eq!(report.warnings(), ["test-leak@f1 leaked 4321 bytes; the stacks are in leaks.txt"]);
+    assert_eq!(["cse", "test-leak"].map(|action| leaked(&report, action)), [0, 4321]);
+}
+
+#[test]
+#[ignore = "needs MLIR 22"]
+fn mlir_opt_with_a_preloaded_sanitizer_names_the_leaking_pass_and_function() {
+    let scratch = Scratch::new();
+    let command = mlir_opt(&scratch, 3, "cse,test-leak,canonicalize");
+    let asan = stdout_of(std::process::Command::new("cc").arg("-print-file-name=libasan.so"));
+    let mut actprof = scratch.prepare("run", &["--leaks=*"], &command);
+    Ran::of(actprof.env("LD_PRELOAD", asan.trim()).env("ASAN_OPTIONS", "leak_check_at_exit=0"))
+        .expect(0);
+    let report = scratch.report();
+    assert_eq!(report.0["environment"]["leak_checker"], "lsan");
+    assert_eq!(report.warnings(), ["test-leak@f1 leaked 4321 bytes; the stacks are in leaks.txt"]);
+}
+
+#[test]
+fn actprof_with_every_native_plugin_on_threads_leaks_nothing() {
+    let thread = "thread times 3 pass outer f%n pass inner g spin 1000 end end end end";
+    let valgrind = ["valgrind", "-q", "--leak-check=full", "--error-exitcode=9"];
+    let valgrind = valgrind.into_iter().chain(["--errors-for-leak-kinds=definite,indirect"]);
+    let host = scripted(&format!("{thread} {thread} join"));
+    let command: Vec<_> = valgrind.map(String::from).chain(host).collect();
+    let flags = ["time", "trace", "itt", "counters", "flamegraph", "heap"];
+    let flags = flags.map(|flag| format!("--{flag}=*"));
+    let flags: Vec<_> = flags.iter().map(String::as_str).chain(["--skip=inner#2"]).collect();
+    let report = Scratch::new().profile(&flags, &command);
+    assert_eq!((report.count("inner", "runs"), report.count("inner", "skipped")), (5, 1));
+}

@@ -1,5 +1,5 @@
 //! What the tests of `--heap`, `--leaks` and `--races` share.
-#![allow(dead_code)]
+#![allow(dead_code, clippy::unwrap_used)]
 
 use crate::support::*;
 
@@ -31,4 +31,19 @@ pub fn mlir_opt(scratch: &Scratch, functions: usize, passes: &str) -> [String; 4
     write_functions(scratch, functions);
     let pipeline = format!("--pass-pipeline=builtin.module(func.func({passes}))");
     [llvm_tool("mlir-opt"), mlir_plugin("memory_passes.cpp"), "in.mlir".into(), pipeline]
+}
+
+/// As [`mlir_opt`], through the Python bindings of MLIR 19.
+pub fn python(scratch: &Scratch, functions: usize, passes: &str) -> [String; 4] {
+    write_functions(scratch, functions);
+    let default = || format!("{}/.cache/actprof-tools", std::env::var("HOME").unwrap());
+    let prefix = std::env::var("ACTPROF_TOOLS").unwrap_or_else(|_| default()) + "/mlir-python";
+    let python = format!("{prefix}/bin/python");
+    let find = "import mlir._mlir_libs as libs; print(libs.__path__[0])";
+    let folder = stdout_of(std::process::Command::new(&python).args(["-c", find]));
+    let (include, library) =
+        (format!("-I{prefix}/include"), format!("{}/libMLIRPythonCAPI.so", folder.trim()));
+    let flags = ["-std=c++17", "-O1", "-w", "-DNDEBUG", "-shared", "-fPIC", &include, &library];
+    let script = repository("cli/tests/fixtures/memory_bindings.py").display().to_string();
+    [python, script, build_fixture("c++", "memory_passes.cpp", &flags), passes.into()]
 }

@@ -54,6 +54,7 @@ impl Reader {
         }
         let (fault, zone) = match text(element, "kind").unwrap_or_default() {
             kind if kind.starts_with("Leak_") => (Fault::Leak, self.checking.as_ref()),
+            "Race" if reads_local_static(element) => return,
             "Race" => (Fault::Race, open.last()),
             _ => (Fault::MemoryError, open.last()),
         };
@@ -61,6 +62,13 @@ impl Reader {
             visit(zone, Event::Found(fault, describe(element)));
         }
     }
+}
+
+/// C++ guards the initialization of a function's static variable with an atomic that Helgrind does
+/// not see, and MLIR has one for each type id. A suppression cannot name a variable.
+fn reads_local_static(race: Node) -> bool {
+    let says = |words| race.descendants().filter_map(|node| node.text()).any(|text| text.contains(words));
+    says("race during read") && (says("data symbol \"_ZZ") || says("data symbol \"_ZGV"))
 }
 
 fn text<'a>(parent: Node<'a, '_>, tag: &str) -> Option<&'a str> {
@@ -76,11 +84,15 @@ fn describe(error: Node) -> String {
                 let sentence = text(part, "text").unwrap_or_default();
                 lines.extend(sentence.split(" in loss record").next().map(Into::into));
             }
-            "stack" => lines.extend(part.children().filter(Node::is_element).map(describe_frame)),
+            "stack" => lines.extend(part.children().filter(is_shown_frame).map(describe_frame)),
             _ => {}
         }
     }
     lines.join("\n")
+}
+
+fn is_shown_frame(node: &Node) -> bool {
+    node.is_element() && !text(*node, "obj").is_some_and(|file| file.ends_with("libactprof_shim.so"))
 }
 
 fn describe_frame(frame: Node) -> String {
