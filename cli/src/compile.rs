@@ -48,6 +48,7 @@ impl Target {
         let program = Program::find(&self.command[0])?;
         let run = Run::prepare(options)?;
         let mut launch = run.launch()?;
+        launch.warnings.extend(program.unreached_mlir(&self.command));
         let loader = attach::prepare(&program, self.llvm_config.as_deref(), &mut launch)?;
         let is_counted = !options.values("callgrind").is_empty();
         let loader = if is_counted { steady::padded(&loader) } else { loader };

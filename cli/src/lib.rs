@@ -67,6 +67,14 @@ enum Command {
     /// Find the one selected run that makes a compile's result bad
     #[command(after_help = SELECTOR_HELP)]
     Bisect(commands::bisect::Args),
+    /// Print the path to give to a compiler's plugin flag
+    Plugin(commands::plugin::Args),
+    /// Write the headers, library and CMake package for linking actprof into a compiler
+    Sdk(commands::sdk::Args),
+    /// Write the man pages
+    Man(commands::manual::Pages),
+    /// Print a shell's completion script
+    Completions(commands::manual::Completions),
 }
 
 /// Runs the program.
@@ -81,6 +89,10 @@ pub fn main() -> ExitCode {
         Command::DemoCompiler(input) => input.execute(),
         Command::Bench(args) => args.execute(),
         Command::Bisect(args) => args.execute(),
+        Command::Plugin(args) => args.execute(),
+        Command::Sdk(args) => args.execute(),
+        Command::Man(args) => args.execute(),
+        Command::Completions(args) => args.execute(),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         // A reader such as `head` has seen enough, which needs no message.

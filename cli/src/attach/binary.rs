@@ -51,8 +51,8 @@ impl Binary {
 }
 
 /// Takes the names from memory, since the file would be read once for each of 100,000 symbols.
-fn defines(
-    elf: &ElfFile64<object::Endianness, &ReadCache<File>>,
+fn defines<'a>(
+    elf: &ElfFile64<'a, object::Endianness, &'a ReadCache<File>>,
     names: &[u8],
     name: &[u8],
 ) -> bool {

@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 /// Overrides where the cache is.
 pub const CACHE_VARIABLE: &str = "ACTPROF_CACHE_DIR";
 
+pub const LOADER_NAME: &str = "libactprof_loader.so";
+
 pub fn dir() -> Result<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let user_cache =
@@ -51,13 +53,12 @@ pub fn entry(
 
 /// The loader's path. Beside it is a link to this program, which is also the runtime library.
 pub fn loader() -> Result<PathBuf> {
-    const NAME: &str = "libactprof_loader.so";
     let program = env::current_exe()?;
     let folder = entry("loader", (LOADER, &program), |folder| {
-        fs::write(folder.join(NAME), LOADER)?;
+        fs::write(folder.join(LOADER_NAME), LOADER)?;
         Ok(std::os::unix::fs::symlink(&program, folder.join(RUNTIME_NAME))?)
     })?;
-    Ok(folder.join(NAME))
+    Ok(folder.join(LOADER_NAME))
 }
 
 /// The path of a plugin's library. It outlasts the run, as servers that a build starts may.

@@ -1,5 +1,6 @@
 //! Finding the headers that a compiler's library was built from.
 
+use super::binary::Binary;
 use super::shim::Host;
 use anyhow::{Context, Result, bail, ensure};
 use std::fmt;
@@ -48,7 +49,8 @@ pub struct Headers {
 
 impl Headers {
     pub fn find(host: &Host, library: &Path, llvm_config: Option<&Path>) -> Result<Self> {
-        let (title, wanted) = (host.title, Version::of_library(library));
+        let binary = if host.name == "mlir" { Binary::read(library) } else { Binary::default() };
+        let (title, wanted) = (host.title, Version::of_library(library).or(binary.mlir_version));
         if let Some(wanted) = wanted {
             let (first, last) = SUPPORTED.into_inner();
             ensure!(
@@ -56,6 +58,11 @@ impl Headers {
                 "{title} {wanted} is not supported; use {first} to {last}"
             );
         }
+        ensure!(
+            binary.exports_mlir || !binary.holds_mlir,
+            "{} does not export MLIR's symbols; link it with -rdynamic, or link actprof in (docs/hosts.md)",
+            library.display()
+        );
         if let Some(llvm_config) = llvm_config {
             let name = llvm_config.display();
             let headers = Self::from_llvm_config(host, llvm_config).with_context(|| {
@@ -79,9 +86,11 @@ impl Headers {
         let programs = wanted
             .iter()
             .flat_map(|wanted| [format!("llvm-config-{}", wanted.major), "llvm-config".into()]);
-        let on_path =
-            programs.filter_map(|program| Self::from_llvm_config(host, Path::new(&program)));
-        beside.chain(on_path).find(fits).with_context(|| match wanted {
+        // A build tree has no one folder of headers, but it has an llvm-config.
+        let of_tree = library.ancestors().nth(2).map(|tree| tree.join("bin/llvm-config"));
+        let programs = of_tree.into_iter().chain(programs.map(PathBuf::from));
+        let asked = programs.filter_map(|program| Self::from_llvm_config(host, &program));
+        beside.chain(asked).find(fits).with_context(|| match wanted {
             Some(wanted) => format!(
                 "the headers of {title} {wanted} are missing; install them (apt install {}), or pass --llvm-config",
                 host.packages.replace("{}", &wanted.major.to_string())

@@ -1,11 +1,12 @@
 //! Getting into an unmodified C++ compiler: the loader, and a shim built for that compiler.
 
+mod binary;
 mod cache;
 mod headers;
 mod program;
 mod shim;
 
-pub use cache::{CACHE_VARIABLE, preload};
+pub use cache::{CACHE_VARIABLE, loader, preload};
 pub use program::Program;
 
 use crate::sys;
@@ -41,6 +42,7 @@ pub fn prepare(
     let llvm_config = llvm_config.or_else(llvm_config_variable);
     if let Some((host, library)) =
         HOSTS.iter().find_map(|host| Some((host, program.library(host.library)?)))
+        && !program.has_static_mlir()
     {
         Shim { host, library, llvm_config: llvm_config.as_deref() }.find_or_build()?;
     }

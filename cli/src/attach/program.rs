@@ -1,10 +1,13 @@
 //! What can be known of a command before it runs.
 
+use super::binary::Binary;
+use super::cache::LOADER_NAME;
+use actprof_preload::RUNTIME_NAME;
 use anyhow::{Context, Result};
 use object::read::ReadCache;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Object, ObjectSymbol};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -24,6 +27,7 @@ pub struct Program {
     pub path: PathBuf,
     /// The shared libraries that it starts with.
     libraries: Vec<PathBuf>,
+    binary: Binary,
     /// Whether it has the runtime of a sanitizer that Valgrind cannot run.
     pub has_sanitizer: bool,
 }
@@ -36,7 +40,7 @@ impl Program {
         })?;
         let libraries = libraries(&path).unwrap_or_default();
         let has_sanitizer = uses_sanitizer(&path) == Some(true) || is_sanitizer_preloaded();
-        Ok(Self { libraries, has_sanitizer, path })
+        Ok(Self { libraries, binary: Binary::read(&path), has_sanitizer, path })
     }
 
     /// The library whose file name starts with `prefix`.
@@ -51,9 +55,39 @@ impl Program {
         self.path.file_name().is_some_and(|name| BUILD_TOOLS.iter().any(|tool| name == *tool))
     }
 
+    /// Whether MLIR's pass manager is in the program's own file, where the loader cannot get at it.
+    pub fn has_static_mlir(&self) -> bool {
+        self.binary.holds_mlir && self.library("libMLIR.").is_none()
+    }
+
+    /// What to say first if `command` will run MLIR passes that no route reaches.
+    pub fn unreached_mlir(&self, command: &[OsString]) -> Option<String> {
+        let has_plugin = command.iter().any(|word| word.to_string_lossy().contains(LOADER_NAME));
+        let is_linked_in = self.binary.uses_actprof || self.library(RUNTIME_NAME).is_some();
+        if !self.has_static_mlir() || has_plugin || is_linked_in {
+            return None;
+        }
+        let advice = if self.binary.exports_mlir {
+            "add --load-dialect-plugin=\"$(actprof plugin)\" to its flags, or link actprof in"
+        } else {
+            "it exports no symbols for a plugin either, so link actprof in"
+        };
+        Some(format!(
+            "{} links MLIR statically, so no handler will reach its MLIR passes, not even --skip; \
+             {advice} (docs/hosts.md)",
+            self.path.display()
+        ))
+    }
+
     /// Why the command may have dispatched no action, and what to do then.
     pub fn without_host(&self) -> String {
         let name = self.path.display();
+        if self.has_static_mlir() && !self.binary.uses_actprof {
+            return format!("{name} links MLIR statically and loaded no actprof plugin");
+        }
+        if self.library(RUNTIME_NAME).is_some() {
+            return format!("{name} links actprof but never called attach or actprof_start");
+        }
         if self.library("libMLIR").is_some() {
             return format!("{name} has MLIR but ran no pass manager; give it passes to run");
         }

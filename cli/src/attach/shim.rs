@@ -1,5 +1,6 @@
 //! Building a shim against a compiler's own headers.
 
+use super::binary::Binary;
 use super::cache;
 use super::headers::Headers;
 use actprof_preload::RUNTIME_NAME;
@@ -114,9 +115,11 @@ impl Shim<'_> {
         let sources =
             self.host.sources.iter().map(|(name, _)| name).filter(|name| name.ends_with(".cpp"));
         let includes = headers.includes.iter().flat_map(|include| [Path::new("-I"), include]);
+        // A program cannot be linked against; what it exports is found when the shim is loaded.
+        let linked = (!Binary::read(library).is_program).then_some(library);
         run(&mut |c| {
             c.args(FLAGS).args(includes.clone()).args(sources.clone());
-            c.arg("./stand-in").arg(library).args(["-o", FILE_NAME])
+            c.arg("./stand-in").args(linked).args(["-o", FILE_NAME])
         })?;
         Ok(fs::remove_file(folder.join("stand-in"))?)
     }

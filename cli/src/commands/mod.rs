@@ -5,5 +5,8 @@ pub mod bisect;
 pub mod demo;
 pub mod diff;
 pub mod list;
+pub mod manual;
+pub mod plugin;
 pub mod report;
 pub mod run;
+pub mod sdk;

@@ -1,0 +1,67 @@
+//! `actprof sdk`
+
+use actprof_preload::RUNTIME_NAME;
+use actprof_runtime::{capi, say};
+use anyhow::{Context, Result};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+macro_rules! template {
+    ($folder:literal, $name:literal) => {
+        (concat!($folder, "/", $name), include_str!(concat!("../../sdk/", $name)))
+    };
+}
+
+const TEMPLATES: &[(&str, &str)] = &[
+    template!("lib/cmake/actprof", "actprofConfig.cmake"),
+    template!("lib/cmake/actprof", "actprofConfigVersion.cmake"),
+    template!("lib/pkgconfig", "actprof.pc"),
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The prefix to write include/, lib/ and share/ under; give it to CMake as CMAKE_PREFIX_PATH
+    dir: PathBuf,
+}
+
+impl Args {
+    pub fn execute(self) -> Result<u8> {
+        write(&self.dir).with_context(|| format!("cannot write to {}", self.dir.display()))?;
+        say("wrote", &self.dir.display().to_string());
+        Ok(0)
+    }
+}
+
+fn write(prefix: &Path) -> io::Result<()> {
+    update(&prefix.join("include/actprof.h"), capi::HEADER)?;
+    for (name, text) in actprof_mlir::SOURCES {
+        let folder = if *name == "actprof_mlir.h" { "include" } else { "share/actprof/mlir" };
+        update(&prefix.join(folder).join(name), text)?;
+    }
+    for (path, text) in TEMPLATES {
+        update(&prefix.join(path), &text.replace("@VERSION@", env!("CARGO_PKG_VERSION")))?;
+    }
+
+    // The program is the library. A running compiler may have the old one open, hence the renames.
+    let (program, lib) = (env::current_exe()?, prefix.join("lib"));
+    let staging = tempfile::tempdir_in(&lib)?;
+    if prefix.join("bin/actprof").canonicalize().is_ok_and(|installed| installed == program) {
+        symlink("../bin/actprof", staging.path().join(RUNTIME_NAME))?;
+    } else {
+        fs::copy(program, staging.path().join(RUNTIME_NAME))?;
+    }
+    symlink(RUNTIME_NAME, staging.path().join("libactprof.so"))?;
+    [RUNTIME_NAME, "libactprof.so"]
+        .iter()
+        .try_for_each(|name| fs::rename(staging.path().join(name), lib.join(name)))
+}
+
+/// Leaves a file that is right alone, so that the user's build has nothing to compile again.
+fn update(path: &Path, text: &str) -> io::Result<()> {
+    if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(path, text)
+}
