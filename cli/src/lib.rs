@@ -67,6 +67,10 @@ enum Command {
     /// Find the one selected run that makes a compile's result bad
     #[command(after_help = SELECTOR_HELP)]
     Bisect(commands::bisect::Args),
+    /// Say which profilers work here, or how to attach to a compiler
+    Doctor(commands::doctor::Args),
+    #[command(name = commands::doctor::probe::COMMAND, hide = true)]
+    DoctorCompiler,
     /// Print the path to give to a compiler's plugin flag
     Plugin(commands::plugin::Args),
     /// Write the headers, library and CMake package for linking actprof into a compiler
@@ -89,6 +93,8 @@ pub fn main() -> ExitCode {
         Command::DemoCompiler(input) => input.execute(),
         Command::Bench(args) => args.execute(),
         Command::Bisect(args) => args.execute(),
+        Command::Doctor(args) => args.execute(),
+        Command::DoctorCompiler => commands::doctor::probe::compile(),
         Command::Plugin(args) => args.execute(),
         Command::Sdk(args) => args.execute(),
         Command::Man(args) => args.execute(),

@@ -25,7 +25,7 @@ impl fmt::Display for Version {
 
 impl Version {
     /// From a name such as `libMLIR.so.22.1`.
-    fn of_library(library: &Path) -> Option<Self> {
+    pub fn of_library(library: &Path) -> Option<Self> {
         let name = library.file_name()?.to_str()?;
         let mut numbers = name.split_once(".so.")?.1.split(['.', '-']).map(str::parse);
         Some(Self { major: numbers.next()?.ok()?, minor: numbers.next()?.ok()? })

@@ -2,11 +2,13 @@
 
 mod binary;
 mod cache;
+mod diagnosis;
 mod headers;
 mod program;
 mod shim;
 
 pub use cache::{CACHE_VARIABLE, loader, preload};
+pub use diagnosis::diagnose;
 pub use program::Program;
 
 use crate::sys;
@@ -25,6 +27,14 @@ fn llvm_config_variable() -> Option<PathBuf> {
     std::env::var_os(LLVM_CONFIG_VARIABLE).map(PathBuf::from)
 }
 
+/// The absolute path of the program that `--llvm-config` names.
+fn find_llvm_config(name: Option<&Path>) -> Result<Option<PathBuf>> {
+    let find = |name| {
+        which::which(name).ok().with_context(|| format!("--llvm-config: {name:?} is no program"))
+    };
+    Ok(name.map(find).transpose()?.map(std::path::absolute).transpose()?)
+}
+
 /// Returns the loader. Where the program shows which shim it will need, builds that now, so that
 /// missing headers stop the run before it starts.
 pub fn prepare(
@@ -32,10 +42,7 @@ pub fn prepare(
     llvm_config: Option<&Path>,
     launch: &mut Launch,
 ) -> Result<PathBuf> {
-    let find = |name| {
-        which::which(name).ok().with_context(|| format!("--llvm-config: {name:?} is no program"))
-    };
-    let llvm_config = llvm_config.map(find).transpose()?.map(std::path::absolute).transpose()?;
+    let llvm_config = find_llvm_config(llvm_config)?;
     launch.variables.extend(llvm_config.iter().map(|path| (LLVM_CONFIG_VARIABLE, path.into())));
     // The compilers of a build may have another HOME or working directory.
     launch.variables.push((CACHE_VARIABLE, cache::dir()?.into()));

@@ -4,6 +4,7 @@ pub mod bench;
 pub mod bisect;
 pub mod demo;
 pub mod diff;
+pub mod doctor;
 pub mod list;
 pub mod manual;
 pub mod plugin;
