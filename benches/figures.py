@@ -1,0 +1,216 @@
+"""Prints the tables of docs/figures.md, row by row as they are measured."""
+
+import argparse
+import contextlib
+import json
+import operator
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from rig import (
+    ACTPROF,
+    ROOT,
+    TARGET,
+    Command,
+    llvm,
+    many_actions,
+    output,
+    paired,
+    plugin_flag,
+    rows,
+    seconds,
+    total,
+    under,
+    workload,
+)
+
+Table = Iterator[tuple[str, ...]]
+PAIRS = int(os.environ.get("PAIRS", "15"))
+
+
+def dispatch() -> Table:
+    bench = ["cargo", "bench", "--locked", "--package=actprof-benches", "--", "--noplot"]
+    subprocess.run(bench, cwd=ROOT, stdout=sys.stderr, check=True)
+
+    def nanoseconds(name: str) -> float:
+        estimates = json.loads((TARGET / "criterion" / name / "new/estimates.json").read_text())
+        return float(estimates["median"]["point_estimate"])
+
+    yield "Action", "actprof", "Peer", "Ratio"
+    for case, ours, peer, theirs in [
+        ("Unselected", "unselected/actprof", "a filtered `tracing` span", "unselected/tracing"),
+        ("Timed", "timed/actprof", "a measureme interval", "timed/measureme"),
+        ("Traced and written", "traced/actprof", "tracing-chrome", "traced/tracing-chrome"),
+        ("ITT, no collector", "itt/actprof", "ittapi's `Task`", "itt/ittapi"),
+        ("Timed on two threads", "threads/two", "one thread", "threads/one"),
+    ]:
+        cost, other = nanoseconds(ours), nanoseconds(theirs)
+        yield case, f"{cost:.1f} ns", f"{peer}, {other:.1f} ns", f"{cost / other:.2f}"
+
+
+def fixed() -> Table:
+    Path("one.mlir").write_text("module {}")
+    opt = [llvm("mlir-opt"), "one.mlir", "-o", "/dev/null"]
+    yield "Cost", "Measured"
+
+    loop = [*opt, plugin_flag(), "--pass-pipeline=builtin.module(empty,dispatch)"]
+    watched, plain = float(output(under("--time empty", loop))), float(output(loop))
+    yield (
+        "An unselected MLIR pattern, through the shim",
+        f"{watched:.1f} ns, and {plain:.1f} ns without actprof",
+    )
+
+    cse = [*opt, "--cse"]
+    low, median, high = paired(cse, under("", cse), 10 * PAIRS, lambda a, b: 1000 * (a - b))
+    yield "Start-up and report of `actprof run`", f"{median:.0f} ms ({low:.0f} to {high:.0f})"
+
+    on_functions = "--pass-pipeline=builtin.module(func.func(empty))"
+    empty_pass = [*workload(20)[:2], plugin_flag(), on_functions, "--mlir-disable-threading"]
+    for host, command in [("C", [many_actions(), "20"]), ("MLIR", empty_pass)]:
+        output(under("--callgrind empty", command))
+        counts = sorted({row["metrics"]["instructions"] for row in rows()})
+        yield f"Instructions in 20 empty Callgrind zones, {host}", " or ".join(map(str, counts))
+
+
+def ratios(plain: Command, handlers: list[str], stock: list[str]) -> Table:
+    cases = {"The same command again": plain}
+    cases |= {f"`{flags}`": under(flags, plain) for flags in handlers}
+    cases |= {f"Stock `{flag}`": [*plain, flag] for flag in stock}
+    yield f"A compile of {seconds(plain):.1f} s", "Median", "Quartiles"
+    for name, command in cases.items():
+        low, median, high = paired(plain, command, PAIRS, operator.truediv)
+        yield name, f"{median:.2f}", f"{low:.2f} to {high:.2f}"
+
+
+NATIVE = [f"--{flag} '*'" for flag in ("time", "trace", "itt", "counters", "flamegraph", "heap")]
+
+
+def mlir() -> Table:
+    handlers = [*NATIVE, "--perf canonicalize", "--time '*:*'", "--trace '*:*'"]
+    return ratios(workload(200), handlers, ["--mlir-timing", "--profile-actions-to=stock.json"])
+
+
+def clang() -> Table:
+    zlib = Path(os.environ["ACTPROF_TOOLS"], "zlib")
+    sources = [zlib / f"{name}.c" for name in ("deflate", "trees", "inflate", "infback", "crc32")]
+    command = [llvm("clang"), "-O2", "-w", "-c", *map(str, sources)]
+    return ratios(command, [*NATIVE, "--perf instcombine"], ["-ftime-trace", "-ftime-report"])
+
+
+def instructions(command: Command) -> int:
+    """Those of a whole process."""
+    output(command)
+    return int(re.findall(r"summary: (\d+)", Path("whole.out").read_text())[0])
+
+
+def callgrind() -> Table:
+    command = workload(20)
+    whole = seconds(["valgrind", "--tool=callgrind", "--callgrind-out-file=whole.out", *command])
+    yield "Run", "Time", "Faster by", "Instructions in three runs"
+    yield "Callgrind on the whole run", f"{whole:.1f} s", "", ""
+    skip = "--skip loop-invariant-code-motion"
+    for flags in [f"{skip} --callgrind convert-arith-to-llvm", "--callgrind cse"]:
+        runs = [(seconds(under(flags, command)), total("instructions")) for _ in range(3)]
+        spent = statistics.median(spent for spent, _ in runs)
+        counts = " or ".join(f"{count:,}" for count in sorted({count for _, count in runs}))
+        yield f"`{flags}`", f"{spent:.1f} s", f"{whole / spent:.1f}", counts
+
+
+def overhead() -> Table:
+    count = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=whole.out"]
+    command = [*count, *workload(200)]
+    plain = instructions(command)
+    yield "Compile", "Instructions", "Added"
+    yield "Plain", f"{plain:,}", ""
+    for flags in ["--time affine-scalrep", "--time '*'"]:
+        timed = instructions(under(flags, command))
+        yield f"`{flags}`", f"{timed:,}", f"{timed / plain - 1:.2%}"
+
+
+def bench() -> Table:
+    command, selector = workload(200), "affine-scalrep@f137"
+    yield f"`{selector}`", "Time"
+    plain = []
+    for _ in range(PAIRS):
+        output(under(f"--time {selector}", command))
+        plain.append(total("wall_ns"))
+    yield "In plain compiles, median", f"{statistics.median(plain) / 1e6:.1f} ms"
+
+    def attempts(count: int) -> list[str]:
+        return [ACTPROF, "bench", selector, f"-n{count}", "--format=json", "--", *command]
+
+    median = json.loads(output(attempts(100)))["actions"][0]["median_ns"]
+    yield "By `actprof bench`, median", f"{median / 1e6:.1f} ms"
+    cost = paired(attempts(1), attempts(301), 3, lambda many, one: (many - one) / 300)[1]
+    yield "One attempt, with its copying", f"{1000 * cost:.1f} ms"
+
+    # The loop gets the least that it can: that one function, as the pass finds it.
+    before = command[2].split(",affine-scalrep")[0] + "))"
+    module = output([*command[:2], before])
+    aliases = module[: module.index("module {")]
+    function = re.findall(r"  func\.func @f137\(.*?\n  }\n", module, re.DOTALL)[0]
+    Path("dumped.mlir").write_text(aliases + function)
+    turn = [command[0], "dumped.mlir", "--affine-scalrep", *command[3:]]
+    loop = statistics.median(seconds(turn) for _ in range(3 * PAIRS))
+    yield "One turn of a process loop on that function alone", f"{1000 * loop:.1f} ms"
+
+
+def usage(command: Command) -> tuple[float, float]:
+    """Seconds, and the peak MiB of the largest process."""
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, used = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"{command} failed")
+    return time.perf_counter() - start, used.ru_maxrss / 1024
+
+
+def scale() -> Table:
+    every = "--time '*:*' --trace '*:*' --flamegraph '*'"
+    yield "Run", "Actions", "Time", "Peak memory"
+    for functions in (200, 2000):
+        plain_time, plain_peak = usage(workload(functions))
+        spent, peak = usage(under(every, workload(functions)))
+        yield (
+            f"`{every}`, {functions:,} functions",
+            f"{sum(row['runs'] for row in rows()):,}",
+            f"{spent:.1f} s (plain {plain_time:.1f})",
+            f"{peak:.0f} MiB (plain {plain_peak:.0f})",
+        )
+    for flags in ("--time '*'", "--time '*' --trace '*'"):
+        for actions in (1_000_000, 10_000_000):
+            spent, peak = usage(under(flags, [many_actions(), str(actions)]))
+            counted = f"{sum(row['runs'] for row in rows()):,}"
+            yield f"`{flags}`, a new unit each", counted, f"{spent:.1f} s", f"{peak:.0f} MiB"
+
+
+TABLES: dict[str, Callable[[], Table]] = {
+    table.__name__: table
+    for table in (dispatch, fixed, mlir, clang, callgrind, overhead, bench, scale)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("benches/run", description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
+    names = parser.parse_args().tables or TABLES
+    if unknown := set(names) - set(TABLES):
+        parser.error(f"no table is called {', '.join(unknown)}; there are {', '.join(TABLES)}")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for name in names:
+            table = TABLES[name]()
+            header = next(table)
+            print(f"\n## {name}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
+            for row in table:
+                print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
