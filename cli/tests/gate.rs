@@ -2,7 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod support;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, fs};
 use support::*;
 
@@ -125,11 +125,9 @@ fn actionlint_accepts_the_workflows_and_checks_their_inputs_against_the_action()
     copy("ci/gate/action.yml", "ci/gate/action.yml");
     copy("ci/gate/action.yml", "actprof/ci/gate/action.yml");
     copy(".github/workflows/gate.yml", ".github/workflows/gate.yml");
-    let default_tools = || env::home_dir().unwrap().join(".cache/actprof-tools");
-    let tools = env::var_os("ACTPROF_TOOLS").map_or_else(default_tools, PathBuf::from);
     let lint = |recipe: String| {
         scratch.write(".github/workflows/recipe.yml", recipe);
-        scratch.plain(&[tools.join("actionlint/bin/actionlint")])
+        scratch.plain(&[installed("actionlint/bin/actionlint")])
     };
     assert_eq!(lint(block_in_manual("yaml")).stdout, "");
     let misspelt = lint(block_in_manual("yaml").replace("max:", "most:")).expect(1);

@@ -70,7 +70,8 @@ fn mlir_patterns_repeat_by_fork_and_a_lost_thread_pool_hangs_nothing() {
     let report = repeat(
         &scratch,
         &["--repeat", "pipeline:*=3"],
-        &odd_compile(&scratch, "func.func(cse)", true),
+        // The first adaptor starts the pool that a copy of the second one waits for.
+        &odd_compile(&scratch, "func.func(cse),cse,func.func(cse)", true),
     );
     report.expect_warning("a lock or thread that it does not have");
     assert!(report.is_complete());

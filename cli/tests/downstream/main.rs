@@ -7,14 +7,11 @@ mod python;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::env;
 use support::*;
 
 /// A program of conda-forge's MLIR 19, where ci/setup has put it.
 fn mlir_19(name: &str) -> String {
-    let tools = env::var("ACTPROF_TOOLS")
-        .unwrap_or_else(|_| format!("{}/.cache/actprof-tools", env::var("HOME").unwrap()));
-    format!("{tools}/mlir-python/bin/{name}")
+    installed(&format!("mlir-python/bin/{name}"))
 }
 
 /// Runs `tool` on two functions, one of which has work for `cse`.

@@ -36,8 +36,7 @@ pub fn mlir_opt(scratch: &Scratch, functions: usize, passes: &str) -> [String; 4
 /// As [`mlir_opt`], through the Python bindings of MLIR 19.
 pub fn python(scratch: &Scratch, functions: usize, passes: &str) -> [String; 4] {
     write_functions(scratch, functions);
-    let default = || format!("{}/.cache/actprof-tools", std::env::var("HOME").unwrap());
-    let prefix = std::env::var("ACTPROF_TOOLS").unwrap_or_else(|_| default()) + "/mlir-python";
+    let prefix = installed("mlir-python");
     let python = format!("{prefix}/bin/python");
     let find = "import mlir._mlir_libs as libs; print(libs.__path__[0])";
     let folder = stdout_of(std::process::Command::new(&python).args(["-c", find]));

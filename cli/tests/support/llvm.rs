@@ -1,9 +1,8 @@
 //! Inputs for the tests of LLVM's compilers.
 #![allow(dead_code)]
 
-use crate::support::{Scratch, llvm_config, llvm_tool};
-use std::path::PathBuf;
-use std::{env, fs};
+use crate::support::{Scratch, installed, llvm_config, llvm_tool};
+use std::fs;
 
 /// `reload` has a load that only GVN removes, and `sum` has a loop and a call to inline.
 pub const SOURCE: &str = "\
@@ -36,10 +35,7 @@ pub fn sources(major: u32) -> Scratch {
 }
 
 pub fn zlib(file: &str) -> String {
-    let default = || env::home_dir().unwrap().join(".cache/actprof-tools");
-    let path = env::var_os("ACTPROF_TOOLS").map_or_else(default, PathBuf::from).join("zlib");
-    assert!(path.is_dir(), "{} is missing; run ci/setup", path.display());
-    path.join(file).display().to_string()
+    installed(&format!("zlib/{file}"))
 }
 
 pub fn bytes(scratch: &Scratch, name: &str) -> Vec<u8> {

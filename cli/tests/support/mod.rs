@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
-use std::{fs, str};
+use std::{env, fs, str};
 
 pub const ACTPROF: &str = env!("CARGO_BIN_EXE_actprof");
 /// Kept between test runs, for shims and fixtures that take long to build.
@@ -24,6 +24,14 @@ pub fn stdout_of(command: &mut Command) -> String {
         command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; run ci/setup"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// A path in the folder where ci/setup puts what is no Debian package.
+pub fn installed(path: &str) -> String {
+    let default = || env::home_dir().unwrap().join(".cache/actprof-tools");
+    let path = env::var_os("ACTPROF_TOOLS").map_or_else(default, PathBuf::from).join(path);
+    assert!(path.exists(), "{} is missing; run ci/setup", path.display());
+    path.display().to_string()
 }
 
 pub fn llvm_config(major: u32, flag: &str) -> String {

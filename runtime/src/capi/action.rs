@@ -140,10 +140,10 @@ pub unsafe extern "C" fn actprof_end(action: *mut CAction, failed: c_int) {
     });
 }
 
-/// `action` must be null or have been through `actprof_begin`.
+/// `action` must be null or have been through `actprof_admit`.
 #[inline]
 unsafe fn take_state(action: *mut CAction) -> Option<Box<State>> {
-    // SAFETY: `actprof_begin` left null or a leaked box here, and this leaves null.
+    // SAFETY: `actprof_admit` left null or a leaked box here, and this leaves null.
     unsafe {
         let state = ptr::replace(&raw mut action.as_mut()?.state, ptr::null_mut());
         (!state.is_null()).then(|| Box::from_raw(state))

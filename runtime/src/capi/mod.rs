@@ -27,12 +27,11 @@ pub struct Text {
 impl Text {
     /// The caller's text must be valid for `'a`.
     unsafe fn bytes<'a>(self) -> &'a [u8] {
-        // SAFETY: the header asks for `size` readable bytes.
         if self.data.is_null() {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(self.data, self.size) }
+            return &[];
         }
+        // SAFETY: the header asks for `size` readable bytes.
+        unsafe { std::slice::from_raw_parts(self.data, self.size) }
     }
 }
 

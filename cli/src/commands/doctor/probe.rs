@@ -33,7 +33,11 @@ pub fn flags() -> Vec<(String, String)> {
         let rest = argument.get_value_names()?.first()?.strip_prefix("SEL")?;
         Some((format!("--{}", argument.get_long()?), format!("{PASS}{}", rest.replace('N', "2"))))
     };
-    command.get_arguments().filter(|argument| !argument.is_hide_set()).filter_map(with_value).collect()
+    command
+        .get_arguments()
+        .filter(|argument| !argument.is_hide_set())
+        .filter_map(with_value)
+        .collect()
 }
 
 /// The metrics that the flag measured, or why it does not work here.

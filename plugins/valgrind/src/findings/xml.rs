@@ -67,7 +67,8 @@ impl Reader {
 /// C++ guards the initialization of a function's static variable with an atomic that Helgrind does
 /// not see, and MLIR has one for each type id. A suppression cannot name a variable.
 fn reads_local_static(race: Node) -> bool {
-    let says = |words| race.descendants().filter_map(|node| node.text()).any(|text| text.contains(words));
+    let says =
+        |words| race.descendants().filter_map(|node| node.text()).any(|text| text.contains(words));
     says("race during read") && (says("data symbol \"_ZZ") || says("data symbol \"_ZGV"))
 }
 
@@ -92,7 +93,8 @@ fn describe(error: Node) -> String {
 }
 
 fn is_shown_frame(node: &Node) -> bool {
-    node.is_element() && !text(*node, "obj").is_some_and(|file| file.ends_with("libactprof_shim.so"))
+    node.is_element()
+        && !text(*node, "obj").is_some_and(|file| file.ends_with("libactprof_shim.so"))
 }
 
 fn describe_frame(frame: Node) -> String {
