@@ -20,6 +20,16 @@ fn one_pass_is_skipped_while_another_is_timed() {
 
 #[test]
 #[ignore = "needs MLIR's Python bindings"]
+fn the_example_runs_as_its_first_lines_say() {
+    let (scratch, script) = (Scratch::new(), repository("examples/bindings.py"));
+    let command = [mlir_19("python"), script.display().to_string()];
+    let ran = scratch.run(&["--skip", "cse", "--time", "*"], &command).expect(0);
+    assert_eq!(ran.stdout.matches("addi").count(), 2);
+    assert_eq!(scratch.report().count("canonicalize@square_of_double", "runs"), 1);
+}
+
+#[test]
+#[ignore = "needs MLIR's Python bindings"]
 fn contexts_on_any_thread_count_their_own_runs_and_the_exit_is_clean() {
     let scratch = Scratch::new();
     let ran = scratch.run(&["--quiet", "--time", "cse@f#1"], &python("threads")).expect(0);
