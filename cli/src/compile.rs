@@ -123,9 +123,8 @@ impl Target {
             preloads.push(library.into());
         }
         command.env("LD_PRELOAD", preloads.join(OsStr::new(":")));
-        // A shared AddressSanitizer refuses to start behind any preloaded library, though it minds
-        // only those that keep malloc from it. The user's own options come last and win.
-        let mut asan_options = OsString::from("verify_asan_link_order=0:");
+        // The loader's sanitizer.c gives the reasons. The user's own options come last and win.
+        let mut asan_options = OsString::from("verify_asan_link_order=0:intercept_tls_get_addr=0:");
         asan_options.extend(std::env::var_os("ASAN_OPTIONS"));
         command.env("ASAN_OPTIONS", asan_options);
         if !launch.compiler_wrapper.is_empty() {

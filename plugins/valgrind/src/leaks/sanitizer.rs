@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
 
 const EXTENSION: &str = "lsan";
+const REPORT_EXTENSION: &str = "lsan-report";
 const LOG_BYTES: usize = 64 << 20;
 
 type Check = extern "C" fn() -> c_int;
@@ -87,7 +88,7 @@ impl Sanitizer {
     }
 
     fn report(&self) -> io::Result<BTreeMap<String, u64>> {
-        let path = self.dir.join(format!("{}.lsan-report", std::process::id()));
+        let path = self.dir.join(format!("{}.{REPORT_EXTENSION}", std::process::id()));
         let file = File::create(&path)?;
         (self.set_report_file)(descriptor(&file));
         let found_leaks = (self.check)() != 0;
@@ -127,6 +128,12 @@ pub fn read_sanitizer_findings(dir: &Path, mut visit: impl FnMut(&Zone, Event)) 
                 visit(&zone, Event::Found(Fault::Leak, text.into()));
             }
         });
+    }
+    for path in files(dir, REPORT_EXTENSION)? {
+        let report = String::from_utf8_lossy(&fs::read(path)?).replace('\n', " ");
+        if report.contains("has encountered a fatal error") {
+            return Err(io::Error::other(format!("the sanitizer ended the compiler: {report}")));
+        }
     }
     Ok(dropped)
 }
