@@ -4,8 +4,9 @@
 mod support;
 
 use actprof_core::Site;
+use std::arch::asm;
 use std::hint::black_box;
-use std::sync::Barrier;
+use std::sync::{Barrier, atomic::AtomicU64};
 use support::*;
 
 /// In the host, runs `compile` and returns `None`.
@@ -48,17 +49,18 @@ fn a_forgotten_block_is_a_leak_and_a_returned_one_is_not() {
 }
 
 #[test]
-fn a_race_in_a_c_library_is_tied_to_the_pass_that_calls_it() {
+fn a_race_is_tied_to_its_pass() {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
     #[allow(unsafe_code)]
-    // SAFETY: its state is the C library's own, and no value of it is invalid.
-    let unlocked_random = || unsafe { libc::lrand48() };
+    // SAFETY: to Rust this is a relaxed load and a relaxed store.
+    let unlocked_increment = || unsafe { asm!("inc qword ptr [{}]", in(reg) COUNT.as_ptr()) };
     let compile = || {
         let hook = |name| actprof_runtime::stack().hook(Site::pass(name));
         let (racy, calm, barrier) = (hook("racy"), hook("calm"), Barrier::new(2));
         let work = |unit| {
             barrier.wait();
             calm.run(unit, || black_box(1));
-            racy.run(unit, unlocked_random);
+            racy.run(unit, unlocked_increment);
         };
         std::thread::scope(|threads| {
             ["f", "g"].map(|unit| drop(threads.spawn(move || work(unit))))
