@@ -58,6 +58,25 @@ fn a_zone_costs_the_same_each_time() {
 }
 
 #[test]
+fn meeting_a_new_name_is_no_part_of_the_zone_around_it() {
+    let script = "pass a new times 100 pass n%n f end end end \
+                  pass a known times 100 pass n0 f%n end end end";
+    let report = Scratch::new().profile(&["--callgrind", "a"], &scripted(script));
+    let [new, known] = ["a@new", "a@known"].map(|row| report.metric(row, "instructions").unwrap());
+    assert!((new - known).abs() < known / 20, "{new} {known}");
+}
+
+#[test]
+fn no_call_costs_more_than_the_profile_after_instrumentation_has_restarted() {
+    let scratch = Scratch::new();
+    let report = scratch.profile(&["--callgrind", "a"], &scripted("times 3 pass a f end end"));
+    let profile = scratch.read("actprof-out/callgrind/a.out");
+    let cost = |line: &str| line.split_once(' ')?.1.parse::<u64>().ok();
+    let highest = profile.lines().filter_map(cost).max();
+    assert_eq!(highest, report.metric("a", "instructions").map(i64::cast_unsigned));
+}
+
+#[test]
 fn a_child_neither_doubles_nor_overwrites_its_parent() {
     let script = "pass a f spin 2000000 split pass b f spin 1000000 end end";
     let report = Scratch::new().profile(&["--strict", "--callgrind", "*"], &scripted(script));

@@ -78,6 +78,13 @@ pub trait Handler: Send + Sync {
     /// Some handler vetoed an action that this one selected.
     fn skipped(&self, action: &Action) {}
 
+    /// This thread turns to slow work of actprof's own, such as meeting a new site, which an open
+    /// action should not be charged for. Pauses may nest, and no action begins or ends in one.
+    fn pause(&self) {}
+
+    /// The pause that began last on this thread is over.
+    fn resume(&self) {}
+
     /// The host is done. Called once.
     fn finish(&self, sink: &dyn Sink) -> Result<(), Error> {
         Ok(())

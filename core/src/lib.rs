@@ -48,4 +48,4 @@ pub use open::{Admission, Open};
 pub use scope::{Entered, MAX_NUMBERED, Scope};
 pub use sink::{Sink, Total, Totals, fold};
 pub use site::{PerSite, Site, Skippable};
-pub use stack::{MAX_HANDLERS, Stack, StackBuilder};
+pub use stack::{MAX_HANDLERS, Pause, Stack, StackBuilder};

@@ -83,6 +83,19 @@ impl StackBuilder {
     }
 }
 
+/// See [`Stack::pause`].
+#[must_use]
+pub struct Pause<'a> {
+    handlers: &'a [Box<dyn Handler>],
+    _bookkeeping: Bookkeeping,
+}
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.handlers.iter().for_each(|handler| handler.resume());
+    }
+}
+
 impl Stack {
     /// Starts an empty stack.
     pub fn builder() -> StackBuilder {
@@ -91,8 +104,15 @@ impl Stack {
 
     /// Asks every handler about `site`, and returns the answers for the host to keep.
     pub fn hook(&self, site: Site) -> Hook {
-        let _bookkeeping = Bookkeeping::start();
+        let _pause = self.pause();
         Hook::new(self.clone(), site)
+    }
+
+    /// Asks the handlers not to measure this thread until the guard is dropped.
+    pub fn pause(&self) -> Pause<'_> {
+        let _bookkeeping = Bookkeeping::start();
+        self.0.handlers.iter().rev().for_each(|handler| handler.pause());
+        Pause { handlers: &self.0.handlers, _bookkeeping }
     }
 
     /// Whether there are no handlers.

@@ -77,6 +77,14 @@ impl<H: Handler + ?Sized> Handler for Only<H> {
         self.inner.skipped(action);
     }
 
+    fn pause(&self) {
+        self.inner.pause();
+    }
+
+    fn resume(&self) {
+        self.inner.resume();
+    }
+
     fn finish(&self, sink: &dyn Sink) -> Result<(), Error> {
         self.inner.finish(sink)
     }

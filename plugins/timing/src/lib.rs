@@ -40,12 +40,19 @@ struct Frame {
     nested_ns: i64,
 }
 
-impl Handler for Timing {
-    fn begin(&self, _: &Action) {
+impl Timing {
+    #[inline]
+    fn push(&self) {
         // Roomy, so that the frames of two threads are not neighbours in one cache line.
         let mut open =
             self.open.get_or(|| RefCell::new(Vec::with_capacity(32)).into()).borrow_mut();
         open.push(Frame { start: self.clock.ticks(), nested_ns: 0 });
+    }
+}
+
+impl Handler for Timing {
+    fn begin(&self, _: &Action) {
+        self.push();
     }
 
     fn end(&self, action: &Action, _: Outcome) {
@@ -58,5 +65,16 @@ impl Handler for Timing {
         }
         action.record(WALL, wall);
         action.record(SELF_WALL, (wall - frame.nested_ns).max(0));
+    }
+
+    fn pause(&self) {
+        self.push();
+    }
+
+    fn resume(&self) {
+        let Some(mut open) = self.open.get().map(|open| open.borrow_mut()) else { return };
+        let Some(pause) = open.pop() else { return };
+        let ticks = self.clock.ticks().saturating_sub(pause.start);
+        open.iter_mut().for_each(|frame| frame.start += ticks);
     }
 }

@@ -29,6 +29,7 @@ pub unsafe extern "C" fn actprof_site_get(
     skippable: u32,
 ) -> &'static CSite {
     let _bookkeeping = Bookkeeping::start();
+    let _pause = contain(None, || Some(crate::stack().pause()));
     // SAFETY: the header asks for valid texts.
     let texts = [kind, name, alias].map(|text| unsafe { text.bytes() });
     let mut sites = SITES.lock().unwrap_or_else(PoisonError::into_inner);

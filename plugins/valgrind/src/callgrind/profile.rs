@@ -212,7 +212,9 @@ impl Cursor {
             (calls, Some((Function { object, file, name: self.callee_name }, target)))
         });
         let place = Place { function: self.function, file: self.file, line: self.line, callee };
-        profile.charge(place, Cost { calls, instructions: number(fields.next()) });
+        // The calls that were open when instrumentation began again get a negative cost, wrapped.
+        let instructions = number(fields.next()).cast_signed().max(0).cast_unsigned();
+        profile.charge(place, Cost { calls, instructions });
     }
 }
 

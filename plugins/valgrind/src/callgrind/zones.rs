@@ -19,6 +19,7 @@ struct Thread {
     pid: u32,
     /// The open zones, with those that a fork inherited.
     depth: usize,
+    pauses: usize,
     /// The open zones of this process.
     label: Label,
 }
@@ -90,6 +91,22 @@ impl Handler for Callgrind {
         if thread.depth == 0 {
             instrumentation::leave();
         } else {
+            callgrind::toggle_collect();
+        }
+    }
+
+    fn pause(&self) {
+        let Some(mut thread) = self.threads.get().map(RefCell::borrow_mut) else { return };
+        if thread.depth > 0 && thread.pauses == 0 {
+            callgrind::toggle_collect();
+        }
+        thread.pauses += 1;
+    }
+
+    fn resume(&self) {
+        let Some(mut thread) = self.threads.get().map(RefCell::borrow_mut) else { return };
+        thread.pauses -= 1;
+        if thread.depth > 0 && thread.pauses == 0 {
             callgrind::toggle_collect();
         }
     }
