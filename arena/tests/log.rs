@@ -4,7 +4,9 @@
 use actprof_arena::{Log, LogReader, Writer, files};
 use std::path::Path;
 
-fn read(dir: &Path) -> (Vec<(Vec<u64>, Vec<u8>)>, u64) {
+type Record = (Vec<u64>, Vec<u8>);
+
+fn read(dir: &Path) -> (Vec<Record>, u64) {
     let reader = LogReader::open(&files(dir, "log").unwrap()[0]).unwrap();
     let mut records = vec![];
     reader.for_each(|record| records.push((record.numbers.to_vec(), record.bytes.to_vec())));

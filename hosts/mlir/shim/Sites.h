@@ -43,7 +43,8 @@ inline const mlir::Pattern &patternOf(const mlir::ApplyPatternAction &action) {
   // There is no getter, but the reference is all that the class adds to its base.
   using Base = mlir::ApplyPatternAction::Base;
   static_assert(sizeof(mlir::ApplyPatternAction) == sizeof(Base) + sizeof(void *));
-  return **reinterpret_cast<const mlir::Pattern *const *>(static_cast<const Base *>(&action) + 1);
+  const char *member = reinterpret_cast<const char *>(&action) + sizeof(Base);
+  return **reinterpret_cast<const mlir::Pattern *const *>(member);
 }
 
 inline const actprof_site *patternSite(const mlir::ApplyPatternAction &action) {
