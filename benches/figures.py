@@ -68,7 +68,7 @@ def fixed() -> Table:
     )
 
     cse = [*opt, "--cse"]
-    low, median, high = paired(cse, under("", cse), 10 * PAIRS, lambda a, b: 1000 * (a - b))
+    low, median, high, _ = paired(cse, under("", cse), 10 * PAIRS, lambda a, b: 1000 * (a - b))
     yield "Start-up and report of `actprof run`", f"{median:.0f} ms ({low:.0f} to {high:.0f})"
 
     on_functions = "--pass-pipeline=builtin.module(func.func(empty))"
@@ -83,10 +83,10 @@ def ratios(plain: Command, handlers: list[str], stock: list[str]) -> Table:
     cases = {"The same command again": plain}
     cases |= {f"`{flags}`": under(flags, plain) for flags in handlers}
     cases |= {f"Stock `{flag}`": [*plain, flag] for flag in stock}
-    yield f"A compile of {seconds(plain):.1f} s", "Median", "Quartiles"
+    yield f"A compile of {seconds(plain):.1f} s", "Median", "Quartiles", "Fastest runs"
     for name, command in cases.items():
-        low, median, high = paired(plain, command, PAIRS, operator.truediv)
-        yield name, f"{median:.2f}", f"{low:.2f} to {high:.2f}"
+        low, median, high, fastest = paired(plain, command, PAIRS, operator.truediv)
+        yield name, f"{median:.2f}", f"{low:.2f} to {high:.2f}", f"{fastest:.2f}"
 
 
 NATIVE = [f"--{flag} '*'" for flag in ("time", "trace", "itt", "counters", "flamegraph", "heap")]

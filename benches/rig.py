@@ -51,18 +51,21 @@ def total(metric: str) -> int:
 
 def paired(
     plain: Command, other: Command, pairs: int, compare: Callable[[float, float], float]
-) -> tuple[float, float, float]:
-    """The quartiles of compare(other, plain). The order alternates, so that drift cancels."""
+) -> tuple[float, float, float, float]:
+    """The quartiles of compare(other, plain) over the pairs, and its value for the fastest of each.
+
+    The order alternates, so that drift cancels.
+    """
     output(other)
-    results = []
+    times = []
     for pair in range(pairs):
         if pair % 2:
             after, before = seconds(other), seconds(plain)
         else:
             before, after = seconds(plain), seconds(other)
-        results.append(compare(after, before))
-    low, median, high = statistics.quantiles(results)
-    return low, median, high
+        times.append((after, before))
+    low, median, high = statistics.quantiles(compare(*pair) for pair in times)
+    return low, median, high, compare(*map(min, zip(*times, strict=True)))
 
 
 @cache

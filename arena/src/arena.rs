@@ -162,9 +162,29 @@ pub fn files(dir: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
 #[inline]
 pub fn pack(bytes: &[u8]) -> impl Iterator<Item = u64> {
     let (whole, rest) = bytes.as_chunks::<WORD>();
-    let last =
-        (!rest.is_empty()).then(|| rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
+    let last = (!rest.is_empty()).then(|| padded(rest));
     whole.iter().map(|chunk| u64::from_le_bytes(*chunk)).chain(last)
+}
+
+/// Fewer than eight bytes as a word. Two reads that overlap are quicker than a loop.
+#[inline]
+fn padded(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk().zip(bytes.last_chunk()) {
+        Some((&low, &high)) => {
+            let [low, high] = [low, high].map(|half| u64::from(u32::from_le_bytes(half)));
+            low | high << (8 * (bytes.len() - 4))
+        }
+        None => bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
+}
+
+/// Whether [`store_bytes`] wrote `bytes` to the start of `words`, given that it wrote as many.
+#[inline]
+pub fn starts_with_bytes(words: &[AtomicU64], bytes: &[u8]) -> bool {
+    let (whole, rest) = bytes.as_chunks::<WORD>();
+    let is_at = |at: usize, value| words.get(at).is_some_and(|word| word.load(Relaxed) == value);
+    (rest.is_empty() || is_at(whole.len(), padded(rest)))
+        && (0..whole.len()).all(|at| is_at(at, u64::from_le_bytes(whole[at])))
 }
 
 /// Writes `bytes` to the start of `words`.

@@ -29,7 +29,7 @@ mod origin;
 #[allow(unsafe_code)]
 mod sys;
 
-pub use arena::{Arena, files, load_bytes, pack, store_bytes};
+pub use arena::{Arena, files, load_bytes, pack, starts_with_bytes, store_bytes};
 pub use log::{Log, LogReader, Record, Writer};
 pub use origin::{ThreadName, first_thread_name, monotonic_ns, thread_id, thread_name};
 pub use sys::fork_generation;

@@ -83,8 +83,9 @@ pub struct Action<'a> {
     pub(crate) site: &'a Site,
     pub(crate) unit: &'a Unit<'a>,
     pub(crate) scope: Option<&'a Scope>,
-    pub(crate) hints: Hints,
+    pub(crate) hints: &'a Hints,
     pub(crate) sink: &'a dyn Sink,
+    pub(crate) ticket: u64,
 }
 
 impl<'a> Action<'a> {
@@ -103,7 +104,7 @@ impl<'a> Action<'a> {
     /// What else the host knows.
     #[inline]
     pub fn hints(&self) -> Hints {
-        self.hints
+        *self.hints
     }
 
     /// Its run number and enclosing actions, if a handler answered
@@ -128,6 +129,13 @@ impl<'a> Action<'a> {
     /// Says that `metric` misses some of this action's work or is an estimate.
     pub fn mark_partial(&self, metric: &'static str) {
         self.sink.mark_partial(self, metric);
+    }
+
+    /// What [`Sink::started`] returned, which saves a sink from finding the row again. 0 outside an
+    /// attempt.
+    #[inline]
+    pub fn ticket(&self) -> u64 {
+        self.ticket
     }
 
     /// Where numbers and warnings go.

@@ -26,6 +26,7 @@ pub struct Open<'a, H: Deref<Target = Hook>> {
     selected: u64,
     /// The handlers that are owed an `end`; `None` outside an attempt.
     begun: Option<u64>,
+    ticket: u64,
     entered: Option<Entered>,
     saved: bool,
     succeeded: bool,
@@ -41,9 +42,18 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
             return Admission::Unselected;
         }
         let _bookkeeping = Bookkeeping::start();
-        let (stack, unit, hints) = (&*hook.stack.0, unit.into_unit(), Hints::default());
+        if hook.askers == 0 && !hook.scoped && hook.watchers & hook.stack.0.vetoers == 0 {
+            let selected = hook.watchers;
+            return Admission::Selected(Self::new(hook, unit.into_unit(), None, selected));
+        }
+        Self::decide(hook, unit.into_unit(), scope)
+    }
+
+    #[inline(never)]
+    fn decide(hook: H, unit: Unit<'a>, scope: Option<&Scope>) -> Admission<Self> {
+        let (stack, hints) = (&*hook.stack.0, Hints::default());
         let scope = hook.scoped.then(|| Scope::for_action(&hook.site, &unit, scope, &stack.top));
-        let action = view(&hook, &unit, scope.as_ref(), hints);
+        let action = view(&hook, &unit, scope.as_ref(), &hints);
         let selected = select(&hook, &action);
         if selected & stack.vetoers != 0 && is_vetoed(&hook, &action, selected) {
             return Admission::Skipped;
@@ -52,19 +62,14 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
         if selected == 0 && scope.is_none() {
             return Admission::Unselected;
         }
-        let (begun, entered, saved, succeeded, exit) = (None, None, false, false, None);
-        Admission::Selected(Self {
-            hints,
-            hook,
-            unit,
-            scope,
-            selected,
-            begun,
-            entered,
-            saved,
-            succeeded,
-            exit,
-        })
+        Admission::Selected(Self::new(hook, unit, scope, selected))
+    }
+
+    #[inline]
+    fn new(hook: H, unit: Unit<'a>, scope: Option<Scope>, selected: u64) -> Self {
+        let (hints, begun, ticket, entered, exit) = (Hints::default(), None, 0, None, None);
+        let (saved, succeeded) = (false, false);
+        Self { hints, hook, unit, scope, selected, begun, ticket, entered, saved, succeeded, exit }
     }
 
     /// The scope of the actions nested in this one, if any handler needs it.
@@ -98,7 +103,7 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
         if self.saved {
             self.scope = Some(scope.for_original());
         } else if let Some((_, repeater)) = stack.each(self.selected & stack.repeaters).next() {
-            self.exit = repeater.fork(&view(&self.hook, &self.unit, Some(&scope), self.hints));
+            self.exit = repeater.fork(&view(&self.hook, &self.unit, Some(&scope), &self.hints));
             if self.exit.is_some() {
                 self.scope = Some(scope.for_fork());
             }
@@ -113,8 +118,9 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
         if self.selected == 0 {
             return;
         }
-        let action = view(&self.hook, &self.unit, self.scope.as_ref(), self.hints);
-        action.sink.started(&action);
+        let mut action = view(&self.hook, &self.unit, self.scope.as_ref(), &self.hints);
+        self.ticket = action.sink.started(&action);
+        action.ticket = self.ticket;
         let begun = self.begun.insert(0);
         for (bit, handler) in self.hook.stack.0.each(self.selected) {
             handler.begin(&action);
@@ -123,11 +129,12 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
     }
 
     /// Closes the zones, innermost first.
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self, outcome: Outcome) {
         let _bookkeeping = Bookkeeping::start();
         if let Some(begun) = &mut self.begun {
-            let action = view(&self.hook, &self.unit, self.scope.as_ref(), self.hints);
+            let mut action = view(&self.hook, &self.unit, self.scope.as_ref(), &self.hints);
+            action.ticket = self.ticket;
             // Each bit is cleared first: if a handler panics, `drop` goes on with the next one.
             while let Some(index) = begun.checked_ilog2() {
                 *begun ^= 1 << index;
@@ -151,7 +158,7 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
         let (hook, unit, hints) = (self.hook.clone(), self.unit.clone(), self.hints);
         let repeater = hook.stack.0.each(self.selected & hook.stack.0.repeaters).next();
         if let Some((_, repeater)) = repeater.filter(|_| self.succeeded) {
-            repeater.repeat(&view(&hook, &unit, Some(&original), hints), &mut || {
+            repeater.repeat(&view(&hook, &unit, Some(&original), &hints), &mut || {
                 work.rewind();
                 entering(self.scope.insert(original.for_attempt()));
                 let _compiler = Bookkeeping::suspend();
@@ -182,8 +189,13 @@ impl<H: Deref<Target = Hook>> Drop for Open<'_, H> {
 }
 
 #[inline]
-fn view<'a>(hook: &'a Hook, unit: &'a Unit, scope: Option<&'a Scope>, hints: Hints) -> Action<'a> {
-    Action { site: &hook.site, unit, scope, hints, sink: hook.stack.sink() }
+fn view<'a>(
+    hook: &'a Hook,
+    unit: &'a Unit,
+    scope: Option<&'a Scope>,
+    hints: &'a Hints,
+) -> Action<'a> {
+    Action { site: &hook.site, unit, scope, hints, sink: hook.stack.sink(), ticket: 0 }
 }
 
 #[inline]

@@ -7,8 +7,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// On each thread, `started` and `ended` nest, and `record` is about the innermost open action.
 #[allow(unused_variables)]
 pub trait Sink: Send + Sync {
-    /// A selected action is about to be attempted.
-    fn started(&self, action: &Action) {}
+    /// A selected action is about to be attempted. The result is its [`Action::ticket`].
+    fn started(&self, action: &Action) -> u64 {
+        0
+    }
     /// Adds `value` to a metric of the action's row, as [`fold`] does.
     fn record(&self, action: &Action, metric: &'static str, value: i64) {}
     /// The metric misses some of the action's work or is an estimate.

@@ -11,6 +11,8 @@ pub struct Selection {
     selectors: Vec<Selector>,
     /// Whether each selector is still to be noted as [`MATCHED`].
     unnoted: Vec<AtomicBool>,
+    /// Whether none is. It may lag, which only costs a look at each.
+    all_noted: AtomicBool,
     sites: PerSite<Vec<NameMatches>>,
 }
 
@@ -30,7 +32,7 @@ impl Selection {
         }
         let unnoted =
             selectors.iter().map(|selector| AtomicBool::new(!selector.excludes)).collect();
-        Ok(Self { selectors, unnoted, sites: PerSite::default() })
+        Ok(Self { selectors, unnoted, all_noted: false.into(), sites: PerSite::default() })
     }
 
     /// Parses each text as a selector.
@@ -108,6 +110,13 @@ impl Selection {
     /// Tells the sink of the selectors for which this action is the first match.
     #[inline]
     pub(crate) fn note_matches(&self, action: &Action) {
+        if !self.all_noted.load(Relaxed) {
+            self.note_first_matches(action);
+        }
+    }
+
+    #[inline(never)]
+    fn note_first_matches(&self, action: &Action) {
         for (index, unnoted) in self.unnoted.iter().enumerate() {
             if unnoted.load(Relaxed)
                 && self.names(action.site())[index].inner
@@ -115,6 +124,7 @@ impl Selection {
             {
                 action.sink().note(MATCHED, &self.selectors[index].text);
                 unnoted.store(false, Relaxed);
+                self.all_noted.store(self.unnoted.iter().all(|flag| !flag.load(Relaxed)), Relaxed);
             }
         }
     }

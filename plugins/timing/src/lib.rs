@@ -41,7 +41,7 @@ struct Frame {
 }
 
 impl Timing {
-    #[inline]
+    #[inline(always)]
     fn push(&self) {
         // Roomy, so that the frames of two threads are not neighbours in one cache line.
         let mut open =

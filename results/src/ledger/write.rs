@@ -1,7 +1,7 @@
 //! The ledger as a sink.
 
 use super::*;
-use actprof_arena::{Arena, fork_generation, pack, store_bytes};
+use actprof_arena::{Arena, fork_generation, pack, starts_with_bytes, store_bytes};
 use actprof_core::{Action, PerSite, Scope, Sink, fold};
 use crossbeam_utils::CachePadded;
 use std::cell::RefCell;
@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use thread_local::ThreadLocal;
 
 const BLOCK_WORDS: usize = 512;
+const RECENT_SITES: usize = 512;
 
 /// A [`Sink`] whose contents survive any end of the process. It takes no lock.
 pub struct Ledger {
@@ -21,12 +22,19 @@ pub struct Ledger {
     threads: ThreadLocal<CachePadded<RefCell<Local>>>,
 }
 
-#[derive(Default)]
 struct Local {
     generation: u32,
     node: Option<usize>,
-    /// The row of each open action, if it has one.
-    open: Vec<Option<usize>>,
+    /// How many actions are open, with those that a fork inherited.
+    depth: usize,
+    /// Sites with the row that each had last, since a pattern is tried many times on one unit.
+    recent: Box<[(usize, usize); RECENT_SITES]>,
+}
+
+impl Default for Local {
+    fn default() -> Self {
+        Self { generation: 0, node: None, depth: 0, recent: Box::new([(usize::MAX, 0); _]) }
+    }
 }
 
 impl Ledger {
@@ -62,10 +70,10 @@ impl Ledger {
         self.arena[at].store(value, Relaxed);
     }
 
-    /// For words that only this thread writes.
+    /// The words of a node, for one bounds check.
     #[inline]
-    fn increment(&self, at: usize) {
-        self.set(at, self.get(at) + 1);
+    fn node<const SIZE: usize>(&self, at: usize) -> Option<&[AtomicU64; SIZE]> {
+        if at == 0 { None } else { self.arena[at..at + SIZE].as_array() }
     }
 
     fn add_process(&self) -> Option<()> {
@@ -92,10 +100,7 @@ impl Ledger {
         if action.is_extra() && local.node.is_some() {
             return local.node;
         }
-        // What was open at a fork is the parent's to count.
-        local.open.fill(None);
-        // Roomy, so that the lists of two threads are not neighbours in one cache line.
-        local.open.reserve(32);
+        local.recent.fill((usize::MAX, 0));
         if self.process.load(Relaxed) >> 32 != u64::from(local.generation) && !action.is_extra() {
             self.add_process();
         }
@@ -120,9 +125,7 @@ impl Ledger {
     #[inline]
     fn text_is(&self, node: usize, wanted: &str) -> bool {
         self.get(node + text::LENGTH) == wanted.len() as u64
-            && pack(wanted.as_bytes())
-                .zip(node + text::BYTES..)
-                .all(|(word, at)| self.get(at) == word)
+            && starts_with_bytes(&self.arena[node + text::BYTES..], wanted.as_bytes())
     }
 
     fn intern(&self, thread: Option<usize>, wanted: &str) -> Option<u64> {
@@ -149,7 +152,17 @@ impl Ledger {
     }
 
     #[inline]
-    fn row(&self, thread: usize, action: &Action) -> Option<usize> {
+    fn row(&self, local: &mut Local, thread: usize, action: &Action) -> Option<usize> {
+        let id = action.site().id();
+        let (site, row) = &mut local.recent[id % RECENT_SITES];
+        if *site != id || !self.text_is(self.get(*row + row::UNIT) as usize, &action.unit().name) {
+            (*site, *row) = (id, self.look_up_row(thread, action)?);
+        }
+        Some(*row)
+    }
+
+    #[inline(never)]
+    fn look_up_row(&self, thread: usize, action: &Action) -> Option<usize> {
         let site = action.site();
         let intern = |name| self.intern(None, self.shortened(name));
         let names = (*self
@@ -186,19 +199,24 @@ impl Ledger {
         Some(node)
     }
 
-    /// The metric's cell in the row of this thread's innermost open action.
-    #[inline]
-    fn cell(&self, metric: &'static str) -> Option<usize> {
-        let local = self.threads.get()?.try_borrow().ok()?;
-        let row = (*local.open.last()?).filter(|_| local.generation == fork_generation())?;
+    /// The metric's cell in the action's row.
+    #[inline(always)]
+    fn cell(&self, action: &Action, metric: &'static str) -> Option<&[AtomicU64; cell::SIZE]> {
+        let row = row_of(action);
         let key = metric.as_ptr().addr() as u64 ^ (metric.len() as u64) << 48;
-        let found =
-            self.arena.list(row + row::CELLS).find(|&node| self.get(node + cell::KEY) == key);
-        found.or_else(|| self.add_cell(local.node, row, key, metric))
+        let mut link = &self.node::<{ row::SIZE }>(row)?[row::CELLS];
+        while let Some(cell) = self.node::<{ cell::SIZE }>(link.load(Relaxed) as u32 as usize) {
+            if cell[cell::KEY].load(Relaxed) == key {
+                return Some(cell);
+            }
+            link = &cell[0];
+        }
+        self.node(self.add_cell(row, key, metric)?)
     }
 
     #[cold]
-    fn add_cell(&self, thread: Option<usize>, row: usize, key: u64, metric: &str) -> Option<usize> {
+    fn add_cell(&self, row: usize, key: u64, metric: &str) -> Option<usize> {
+        let thread = Some(self.get(row + row::THREAD) as usize);
         let (text, node) = (self.intern(thread, metric)?, self.alloc(thread, cell::SIZE)?);
         self.set(node + cell::KEY, key);
         self.set(node + cell::METRIC, text);
@@ -222,61 +240,75 @@ impl Ledger {
 
 // Where these give up, the arena has counted a failure, which the reader reports.
 impl Sink for Ledger {
-    fn started(&self, action: &Action) {
-        let Ok(mut local) = self.threads.get_or_default().try_borrow_mut() else { return };
-        let thread = self.thread(&mut local, action);
-        let row = thread.and_then(|thread| self.row(thread, action));
-        if let Some(thread) = thread {
-            if local.open.len() < MAX_NESTING {
-                self.set(thread + thread::OPEN + local.open.len(), row.unwrap_or(0) as u64);
-            }
-            self.set(thread + thread::DEPTH, local.open.len() as u64 + 1);
+    fn started(&self, action: &Action) -> u64 {
+        let Ok(mut local) = self.threads.get_or_default().try_borrow_mut() else { return 0 };
+        local.depth += 1;
+        let Some(thread) = self.thread(&mut local, action) else { return 0 };
+        let row = self.row(&mut local, thread, action).unwrap_or(0) as u64;
+        if local.depth <= MAX_NESTING {
+            self.set(thread + thread::OPEN + local.depth - 1, row);
         }
-        local.open.push(row);
+        self.set(thread + thread::DEPTH, local.depth as u64);
+        u64::from(local.generation) << 32 | row
     }
 
-    fn record(&self, _: &Action, metric: &'static str, value: i64) {
-        let Some(node) = self.cell(metric) else { return };
-        let flags = self.get(node + cell::FLAGS);
-        let old = self.get(node + cell::VALUE) as i64;
-        let total = if flags & cell::MEASURED == 0 { value } else { fold(metric, old, value) };
-        self.set(node + cell::VALUE, total as u64);
-        self.set(node + cell::FLAGS, flags | cell::MEASURED);
+    fn record(&self, action: &Action, metric: &'static str, value: i64) {
+        let Some(cell) = self.cell(action, metric) else { return };
+        let (flags, old) = (cell[cell::FLAGS].load(Relaxed), cell[cell::VALUE].load(Relaxed));
+        let total =
+            if flags & cell::MEASURED == 0 { value } else { fold(metric, old as i64, value) };
+        cell[cell::VALUE].store(total as u64, Relaxed);
+        cell[cell::FLAGS].store(flags | cell::MEASURED, Relaxed);
     }
 
-    fn mark_partial(&self, _: &Action, metric: &'static str) {
-        if let Some(node) = self.cell(metric) {
-            self.arena[node + cell::FLAGS].fetch_or(cell::PARTIAL, Relaxed);
+    fn mark_partial(&self, action: &Action, metric: &'static str) {
+        if let Some(cell) = self.cell(action, metric) {
+            cell[cell::FLAGS].fetch_or(cell::PARTIAL, Relaxed);
         }
     }
 
     fn ended(&self, action: &Action) {
-        let Ok(mut local) = self.threads.get_or_default().try_borrow_mut() else { return };
-        let row = local.open.pop().flatten();
-        let Some(thread) = local.node.filter(|_| local.generation == fork_generation()) else {
+        let Some(Ok(mut local)) = self.threads.get().map(|local| local.try_borrow_mut()) else {
             return;
         };
-        if let Some(row) = row {
-            self.increment(row + if action.is_extra() { row::REPEATS } else { row::RUNS });
+        local.depth = local.depth.saturating_sub(1);
+        let thread = local.node.filter(|_| local.generation == fork_generation());
+        let Some(thread) = thread.and_then(|at| self.node::<{ thread::OPEN }>(at)) else { return };
+        if let Some(row) = self.node::<{ row::SIZE }>(row_of(action)) {
+            increment(&row[if action.is_extra() { row::REPEATS } else { row::RUNS }]);
             if action.scope().is_some_and(Scope::is_inflated) {
-                self.set(row + row::INFLATED, 1);
+                row[row::INFLATED].store(1, Relaxed);
             }
         }
-        self.set(thread + thread::DEPTH, local.open.len() as u64);
-        self.increment(thread + thread::ENDED);
+        thread[thread::DEPTH].store(local.depth as u64, Relaxed);
+        increment(&thread[thread::ENDED]);
     }
 
     fn skipped(&self, action: &Action) {
         let Ok(mut local) = self.threads.get_or_default().try_borrow_mut() else { return };
-        let row = self.thread(&mut local, action).and_then(|thread| self.row(thread, action));
+        let thread = self.thread(&mut local, action);
+        let row = thread.and_then(|thread| self.look_up_row(thread, action));
         if let Some(row) = row.filter(|_| !action.is_extra()) {
-            self.increment(row + row::SKIPPED);
+            increment(&self.arena[row + row::SKIPPED]);
         }
     }
 
     fn note(&self, topic: &str, text: &str) {
         self.add_note(topic, text);
     }
+}
+
+/// A ticket is the fork generation and the row. What was open at a fork is the parent's to count.
+#[inline]
+fn row_of(action: &Action) -> usize {
+    let (generation, row) = ((action.ticket() >> 32) as u32, action.ticket() as u32);
+    if generation == fork_generation() { row as usize } else { 0 }
+}
+
+/// For words that only this thread writes.
+#[inline]
+fn increment(word: &AtomicU64) {
+    word.store(word.load(Relaxed) + 1, Relaxed);
 }
 
 #[inline]

@@ -106,7 +106,6 @@ pub unsafe extern "C" fn actprof_enter(action: *mut CAction) {
     // SAFETY: `actprof_admit` left null or a leaked box here.
     let Some(state) = (unsafe { action.state.as_mut() }) else { return };
     contain((), || {
-        let _bookkeeping = Bookkeeping::start();
         state.open.hints.exclusive = action.flags & EXCLUSIVE != 0;
         state.open.hints.frame =
             (action.flags & IN_CALLER_FRAME != 0).then(|| ptr::from_ref(action).addr());
@@ -122,14 +121,15 @@ pub unsafe extern "C" fn actprof_enter(action: *mut CAction) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn actprof_end(action: *mut CAction, failed: c_int) {
     // SAFETY: the header asks for the action that this thread began last, whose state is ours.
-    let Some(state) = (unsafe { take_state(action) }) else { return };
+    let Some(mut state) = (unsafe { take_state(action) }) else { return };
     contain((), || {
-        let _bookkeeping = Bookkeeping::start();
-        // As a local, the box is freed before the bookkeeping ends.
-        let mut state = state;
         // SAFETY: as above.
         state.open.hints.handed_off = unsafe { (*action).flags } & HANDED_OFF != 0;
+        // First, because all up to here is measured.
         state.open.end(outcome(failed));
+        let _bookkeeping = Bookkeeping::start();
+        // As a local, the box is freed before the bookkeeping ends.
+        let state = state;
         let State { mut open, snapshot, mut scope } = *state;
         if let Some(mut snapshot) = snapshot {
             // SAFETY: as above, and between attempts no other thread looks at the action.
