@@ -73,7 +73,8 @@ pub fn spin(units: u64) {
     // SAFETY: a loop on two registers.
     unsafe {
         std::arch::asm!(
-            "2: imul {x}, {x}", "dec {n}", "jnz 2b",
+            // A loop that crosses a cache line runs at another speed.
+            ".p2align 6", "2: imul {x}, {x}", "dec {n}", "jnz 2b",
             n = inout(reg) units * 1000 => _, x = inout(reg) 3_u64 => _,
             options(nomem, nostack),
         );
