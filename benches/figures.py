@@ -10,7 +10,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -137,17 +136,17 @@ def overhead() -> Table:
 def bench() -> Table:
     command, selector = workload(200), "affine-scalrep@f137"
     yield f"`{selector}`", "Time"
-    plain = []
-    for _ in range(PAIRS):
-        output(under(f"--time {selector}", command))
-        plain.append(total("wall_ns"))
-    yield "In plain compiles, median", f"{statistics.median(plain) / 1e6:.1f} ms"
 
     def attempts(count: int) -> list[str]:
         return [ACTPROF, "bench", selector, f"-n{count}", "--format=json", "--", *command]
 
-    median = json.loads(output(attempts(100)))["actions"][0]["median_ns"]
-    yield "By `actprof bench`, median", f"{median / 1e6:.1f} ms"
+    plain, benched = [], []
+    for _ in range(PAIRS):
+        output(under(f"--time {selector}", command))
+        plain.append(total("wall_ns"))
+        benched.append(json.loads(output(attempts(30)))["actions"][0]["median_ns"])
+    yield "In plain compiles, median", f"{statistics.median(plain) / 1e6:.1f} ms"
+    yield "By `actprof bench` in between, median", f"{statistics.median(benched) / 1e6:.1f} ms"
     cost = paired(attempts(1), attempts(301), 3, lambda many, one: (many - one) / 300)[1]
     yield "One attempt, with its copying", f"{1000 * cost:.1f} ms"
 
@@ -164,12 +163,9 @@ def bench() -> Table:
 
 def usage(command: Command) -> tuple[float, float]:
     """Seconds, and the peak MiB of the largest process."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, used = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"{command} failed")
-    return time.perf_counter() - start, used.ru_maxrss / 1024
+    # A child of this process would start with this process's own peak.
+    spent = seconds(["time", "--format=%M", "--output=peak", *command])
+    return spent, int(Path("peak").read_text()) / 1024
 
 
 def scale() -> Table:

@@ -46,7 +46,7 @@ def rows() -> list[Row]:
 
 
 def total(metric: str) -> int:
-    return sum(row["metrics"][metric] for row in rows())
+    return sum(row["metrics"][metric] for row in rows() if row["runs"])
 
 
 def paired(
