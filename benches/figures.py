@@ -96,10 +96,13 @@ def mlir() -> Table:
     return ratios(workload(200), handlers, ["--mlir-timing", "--profile-actions-to=stock.json"])
 
 
+def zlib(*names: str) -> Command:
+    folder = Path(os.environ["ACTPROF_TOOLS"], "zlib")
+    return [llvm("clang"), "-O2", "-w", "-c", *(f"{folder / name}.c" for name in names)]
+
+
 def clang() -> Table:
-    zlib = Path(os.environ["ACTPROF_TOOLS"], "zlib")
-    sources = [zlib / f"{name}.c" for name in ("deflate", "trees", "inflate", "infback", "crc32")]
-    command = [llvm("clang"), "-O2", "-w", "-c", *map(str, sources)]
+    command = zlib("deflate", "trees", "inflate", "infback", "crc32")
     return ratios(command, [*NATIVE, "--perf instcombine"], ["-ftime-trace", "-ftime-report"])
 
 
@@ -124,13 +127,15 @@ def callgrind() -> Table:
 
 def overhead() -> Table:
     count = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=whole.out"]
-    command = [*count, *workload(200)]
-    plain = instructions(command)
-    yield "Compile", "Instructions", "Added"
-    yield "Plain", f"{plain:,}", ""
-    for flags in ["--time affine-scalrep", "--time '*'"]:
-        timed = instructions(under(flags, command))
-        yield f"`{flags}`", f"{timed:,}", f"{timed / plain - 1:.2%}"
+    yield "Compile", "Plain", "Flags", "Added"
+    for name, command, handlers in [
+        ("mlir-opt", workload(200), ["--time affine-scalrep", "--time '*'", "--trace '*:*'"]),
+        ("clang", zlib("deflate"), ["--time '*'"]),
+    ]:
+        plain = instructions([*count, *command])
+        for flags in handlers:
+            added = instructions(under(flags, [*count, *command])) / plain - 1
+            yield name, f"{plain:,}", f"`{flags}`", f"{added:.2%}"
 
 
 def bench() -> Table:

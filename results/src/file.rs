@@ -2,9 +2,10 @@
 
 use crate::{FORMAT, Report};
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 /// The report's name within a result folder.
@@ -60,6 +61,19 @@ fn read(path: &Path) -> Result<Report> {
     };
     report.combine_rows(|_, _| {});
     Ok(report)
+}
+
+/// The `files` of a plain report, without the time and memory that its rows would take.
+pub(crate) fn list_files(path: &Path) -> Option<BTreeSet<String>> {
+    #[derive(Deserialize)]
+    struct Listing {
+        format: u32,
+        files: BTreeSet<String>,
+        #[serde(rename = "actions")]
+        _actions: IgnoredAny,
+    }
+    let listing: Listing = serde_json::from_reader(BufReader::new(File::open(path).ok()?)).ok()?;
+    (listing.format == FORMAT).then_some(listing.files)
 }
 
 #[derive(Deserialize)]

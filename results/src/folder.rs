@@ -1,6 +1,6 @@
 //! A result folder that several runs may share, and in which only actprof's own files are touched.
 
-use crate::{REPORT_FILE, Report};
+use crate::{REPORT_FILE, Report, file::list_files};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -45,14 +45,16 @@ impl Outputs<'_> {
 }
 
 impl Folder {
-    /// Makes sure that a run can write its report and `outputs` to `dir`. Changes no result.
-    pub fn open(dir: &Path, outputs: &[&str]) -> Result<Self> {
+    /// Makes sure that a run can write its report and `outputs` to `dir`, and if it `appends`, that
+    /// it can add to the report there. Changes no result.
+    pub fn open(dir: &Path, outputs: &[&str], appends: bool) -> Result<Self> {
         let unwritable =
             || format!("cannot write to {}; choose another folder with -o", dir.display());
         fs::create_dir_all(dir).with_context(unwritable)?;
         let dir = dir.canonicalize().with_context(unwritable)?;
         let _lock = lock(&dir).with_context(unwritable)?;
-        let earlier = Outputs { owned: earlier_report(&dir)?.files, dir: &dir };
+        let owned = if appends { earlier_report(&dir)?.files } else { earlier_files(&dir)? };
+        let earlier = Outputs { owned, dir: &dir };
         outputs.iter().try_for_each(|name| earlier.check(name).map(drop))?;
         remove_abandoned_work(&dir);
         let work = tempfile::Builder::new()
@@ -70,8 +72,7 @@ impl Folder {
     /// Deletes the earlier result.
     pub fn clear(&self) -> Result<()> {
         let _lock = lock(&self.dir)?;
-        for name in earlier_report(&self.dir)?.files.iter().map(String::as_str).chain([REPORT_FILE])
-        {
+        for name in earlier_files(&self.dir)?.iter().map(String::as_str).chain([REPORT_FILE]) {
             // A report may come from anywhere, so its list must not lead out of the folder.
             let path = self.dir.join(name);
             let plain =
@@ -127,6 +128,10 @@ fn earlier_report(dir: &Path) -> Result<Report> {
     }
     Report::load(dir)
         .context("a report.json is in the way; move it, or choose another folder with -o")
+}
+
+fn earlier_files(dir: &Path) -> Result<BTreeSet<String>> {
+    list_files(&dir.join(REPORT_FILE)).map_or_else(|| Ok(earlier_report(dir)?.files), Ok)
 }
 
 fn remove_abandoned_work(dir: &Path) {

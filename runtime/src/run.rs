@@ -54,7 +54,7 @@ impl Run {
         let options = options.or_default()?;
         let outputs: Vec<_> =
             options.plugins().flat_map(|plugin| plugin.flag().outputs).copied().collect();
-        Ok(Self { folder: Folder::open(options.dir(), &outputs)?, options })
+        Ok(Self { folder: Folder::open(options.dir(), &outputs, options.appends())?, options })
     }
 
     /// Where the processes write their raw data.
