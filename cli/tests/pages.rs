@@ -39,7 +39,7 @@ fn awkward_results() -> Scratch {
 }
 
 fn as_selectors() -> Vec<String> {
-    NAMES.iter().map(|name| actprof_filter::print_name("pass", name)).collect()
+    NAMES.iter().map(|name| actprof_core::select::print_name("pass", name)).collect()
 }
 
 /// Runs one file of tests/page, which drives Chromium in the folder `scratch`.

@@ -1,6 +1,6 @@
 //! Handlers around the work of a compiler.
 //!
-//! It must never know a particular compiler or profiler, a flag, a selector or a file.
+//! It must never know a particular compiler or profiler, a flag or a file.
 //!
 //! | To write a handler, read | Which is |
 //! |---|---|
@@ -10,6 +10,8 @@
 //! | [`PerAction`], [`PerSite`] | Where a handler keeps its own values |
 //! | [`Ir`] | The IR that an action works on, where the host shows it |
 //! | [`Metric`] | The declaration of a number that it records |
+//!
+//! [`select`] has the selectors that choose which actions a handler sees.
 //!
 //! What runs the handlers is in [`host`]. A handler's author needs it only in tests:
 //!
@@ -39,6 +41,7 @@
 mod author;
 mod bookkeeping;
 pub mod host;
+pub mod select;
 
 pub use author::*;
 // Everything in `host` can also be named from the root.

@@ -30,6 +30,7 @@ mod ledger;
 mod metric;
 mod report;
 mod row;
+mod say;
 mod stored;
 
 pub use alarm::is_run_alive;
@@ -41,4 +42,5 @@ pub use ledger::{MAX_UNITS, inputs_among, read_ledgers, read_ledgers_by_input, r
 pub use ledger::{Sources, read_sources};
 pub use report::{FORMAT, Name, Report, Unfinished};
 pub use row::{Bench, Metrics, Row, Text};
+pub use say::say;
 pub use stored::{Actions, Part, Stored};

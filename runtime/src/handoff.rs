@@ -1,8 +1,8 @@
 //! Notices when an action's work leaves the thread that a profiler follows.
 
 use crate::sys::Usage;
+use actprof_core::select::print_name;
 use actprof_core::{Action, Handler, Outcome, PerAction};
-use actprof_filter::print_name;
 use actprof_plugin::{Flag, Role};
 use std::time::Duration;
 

@@ -2,8 +2,8 @@
 
 use crate::Options;
 use crate::whole::DEFAULT_SELECTORS;
+use actprof_core::select::{MATCHED, Selector};
 use actprof_core::{Handler, Interest, Sink, Site};
-use actprof_filter::{MATCHED, Selector};
 use actprof_results::{Gathered, Name, Report};
 use std::collections::BTreeSet;
 use std::sync::Arc;

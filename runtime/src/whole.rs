@@ -1,8 +1,8 @@
 //! The actions that account for a whole compile: its processes, phases and native functions.
 
 use crate::{FLAGS_VARIABLE, Options, protocol};
+use actprof_core::select::Selector;
 use actprof_core::{Sink, Site, Stack};
-use actprof_filter::Selector;
 use actprof_native::{Counted, FUNCTION, PHASE, PROCESS};
 use std::ffi::OsString;
 use std::path::Path;

@@ -2,7 +2,7 @@
 
 use actprof_attach::unit::function_name;
 use actprof_attach::{Search, Survey};
-use actprof_filter::Selector;
+use actprof_core::select::Selector;
 use actprof_native::FUNCTION;
 use actprof_native::symbols::{MAX_FUNCTIONS, function_site, is_helper, recognise};
 use actprof_preload::SURVEYS_NAME;

@@ -3,7 +3,7 @@
 use crate::compile::Target;
 use crate::view::{self, Format, Grid, count};
 use crate::{output, scratch};
-use actprof_filter::{Selection, print_name, print_unit};
+use actprof_core::select::{Selection, print_name, print_unit};
 use actprof_results::{Bench, Report};
 use actprof_runtime::journal::{self, Attempt, Key};
 use anyhow::{Result, ensure};

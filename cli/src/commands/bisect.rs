@@ -8,7 +8,7 @@ use crate::compile::{Compiled, Target};
 use crate::process::{self, Ended};
 use crate::scratch;
 use crate::view::{self, count};
-use actprof_filter::{Selection, print_name};
+use actprof_core::select::{Selection, print_name};
 use actprof_runtime::journal::{self, Attempt};
 use actprof_runtime::say;
 use anyhow::{Result, bail, ensure};

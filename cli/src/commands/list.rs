@@ -3,7 +3,7 @@
 use crate::compile::Target;
 use crate::output;
 use crate::view::{Grid, count};
-use actprof_filter::print_name;
+use actprof_core::select::print_name;
 use anyhow::Result;
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub struct Args {
 
 impl Args {
     pub fn execute(self) -> Result<u8> {
-        actprof_filter::Selection::parse(&self.selectors)?;
+        actprof_core::select::Selection::parse(&self.selectors)?;
         let flags: Vec<_> =
             self.selectors.iter().map(|selector| format!("--count={selector}")).collect();
         let compiled = self.target.probe(&flags)?;

@@ -9,8 +9,8 @@ pub mod plugin;
 #[allow(unsafe_code)]
 mod trap;
 
+use actprof_core::select::{print_name, print_unit};
 use actprof_core::{Action, Handler, Interest, Scope, Site};
-use actprof_filter::{print_name, print_unit};
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 

@@ -1,9 +1,6 @@
-//! Selectors, the wrapper that restricts a handler to a selection, and skipping.
+//! The filter that disables passes. It re-exports [`actprof_core::select`], which says which ones.
 //!
-//! It must never know a particular compiler, or what a wrapped handler measures.
-//!
-//! A selector is `[!][kind:]name[@unit][#runs]`, and `outer/inner` nests two of them. Names are
-//! matched once per site. A unit costs a glob match per action, and runs or nesting cost a lock.
+//! It must never know a particular compiler.
 //!
 //! ```
 //! use actprof_core::{Site, Stack};
@@ -16,16 +13,7 @@
 //! # Ok::<(), actprof_core::Error>(())
 //! ```
 
-mod only;
-mod parse;
-mod print;
-mod selection;
-mod selector;
 mod skip;
 
-pub use only::Only;
-pub use parse::{MAX_SELECTOR_BYTES, SelectorError};
-pub use print::{is_unprintable, print_name, print_unit};
-pub use selection::{MATCHED, Selection};
-pub use selector::Selector;
+pub use actprof_core::select::*;
 pub use skip::Skip;

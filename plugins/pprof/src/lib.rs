@@ -31,15 +31,11 @@
 #![cfg_attr(not(feature = "profile"), allow(dead_code))]
 
 #[cfg(feature = "profile")]
-mod folded;
-#[cfg(feature = "profile")]
 mod functions;
 #[cfg(feature = "plugin")]
 pub mod plugin;
 #[cfg(feature = "profile")]
 mod profile;
-#[cfg(feature = "profile")]
-mod svg;
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #[path = "linux/mod.rs"]
@@ -51,9 +47,9 @@ mod system;
 pub use system::Sampler;
 #[cfg(feature = "profile")]
 pub use {
-    folded::{UNIT as UNIT_FRAME, frame, read as read_folded},
+    actprof_stacks::folded::{UNIT as UNIT_FRAME, frame, read as read_folded},
+    actprof_stacks::svg::{View, diff_svg, draw_change, draw_stacks, svg},
     profile::Profile,
-    svg::{View, diff_svg, draw_change, draw_stacks, svg},
     system::{collect, collect_by_input},
 };
 

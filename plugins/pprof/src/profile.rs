@@ -1,6 +1,7 @@
 //! Symbolised samples, and the files that are made of them.
 
-use crate::{FOLDED_FILE, PPROF_FILE, SVG_FILE, View, folded, system};
+use crate::{FOLDED_FILE, PPROF_FILE, SVG_FILE, View, system};
+use actprof_stacks::folded;
 use actprof_stacks::{Binary, Function, Stacks, Text};
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};

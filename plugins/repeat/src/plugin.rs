@@ -1,7 +1,7 @@
 //! The flag `--repeat`.
 
 use crate::{MAX_TIMES, Repeat};
-use actprof_filter::{Only, Selection};
+use actprof_core::select::{Only, Selection};
 use actprof_plugin::anyhow::{Context, ensure};
 use actprof_plugin::{Flag, Handlers, Plugin, Result, Role, Settings, Setup};
 

@@ -6,7 +6,7 @@ mod parse;
 
 use crate::plugins;
 use crate::whole::DEFAULT_SELECTORS;
-use actprof_filter::Selection;
+use actprof_core::select::Selection;
 use actprof_plugin::{Flag, Plugin, Role, Settings, Takes};
 use anyhow::{Context, Result, bail};
 use parse::Unknown;

@@ -2,7 +2,7 @@
 
 use super::{DEFAULT_DIR, Options, declared};
 use crate::plugins::FEATURES_OFF;
-use actprof_filter::Selection;
+use actprof_core::select::Selection;
 use actprof_plugin::{Settings, Takes};
 use anyhow::{Result, bail, ensure};
 use lexopt::{Arg, Parser, ValueExt};

@@ -4,7 +4,8 @@
 mod loaded;
 
 use actprof_core::Handler;
-use actprof_filter::{Only, Selection, Skip};
+use actprof_core::select::{Only, Selection};
+use actprof_filter::Skip;
 use actprof_plugin::anyhow::{Context, bail, ensure};
 use actprof_plugin::{
     Flag, Handlers, Launch, Outputs, Plugin, Report, Result, Role, Settings, Setup,

@@ -9,8 +9,8 @@ mod units;
 
 use crate::{INSTRUCTIONS, SELF_INSTRUCTIONS};
 use actprof_arena::{Arena, fork_generation};
+use actprof_core::select::print_name;
 use actprof_core::{Action, Error, Handler, Outcome};
-use actprof_filter::print_name;
 use actprof_translate::{Counter, Gap, Options};
 use functions::{Functions, Nest};
 use std::cell::Cell;

@@ -4,7 +4,7 @@
 use super::process::{Actions, Address, Binaries, Process};
 use crate::stored::{EXTENSION, stamp};
 use actprof_callgrind::{Profile, Profiles, file_name};
-use actprof_filter::print_name;
+use actprof_core::select::print_name;
 use actprof_plugin::anyhow::ensure;
 use actprof_plugin::{Outputs, Result, read_sources};
 use actprof_stacks::{Function, INSTRUCTIONS_FILE, MOST_BY_UNIT, Place, Stacks};

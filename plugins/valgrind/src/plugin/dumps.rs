@@ -4,7 +4,7 @@ use super::callgrind::DUMPS;
 use crate::callgrind::meter::MIXED;
 use crate::callgrind::{Label, Profile, Profiles, Zone};
 use actprof_callgrind::{COUNTER_FACT, SELF_INSTRUCTIONS, file_name};
-use actprof_filter::print_name;
+use actprof_core::select::print_name;
 use actprof_plugin::{Outputs, Report, Result, Setup, read_sources};
 use actprof_stacks::{Function, INSTRUCTIONS_FILE, MOST_BY_UNIT, POOLED_UNIT, Place, Stacks, Text};
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,7 +2,7 @@
 
 use super::valgrind;
 use crate::findings::{Event, Fault, MARKED, Zone, read_xml};
-use actprof_filter::{is_unprintable, print_name, print_unit};
+use actprof_core::select::{is_unprintable, print_name, print_unit};
 use actprof_plugin::anyhow::{Context, ensure};
 use actprof_plugin::{Launch, Outputs, Report, Result, Setting, Setup, Takes};
 use actprof_results::Text;

@@ -3,8 +3,8 @@
 use super::findings::{self, Findings};
 use crate::findings::{Event, Fault};
 use crate::leaks::{LEAKED_BYTES, Leaks, read_sanitizer_findings};
+use actprof_core::select::Selector;
 use actprof_core::{Measure, Metric, Site};
-use actprof_filter::Selector;
 use actprof_plugin::anyhow::ensure;
 use actprof_plugin::{
     Flag, Handlers, Launch, Outputs, Plugin, Report, Result, Role, Setting, Setup, anyhow,

@@ -1,0 +1,163 @@
+//! `actprof report`
+
+use crate::native::{self, Native};
+use crate::output;
+use crate::select::Select;
+use crate::view::{self, Format, Grid, Sums, Symbols, html, markdown, stacks};
+use actprof_callgrind::INSTRUCTIONS;
+use actprof_results::{Report, Row, Stored};
+use actprof_stacks::SAMPLES;
+use anyhow::{Context, Result, ensure};
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Result folders or report.json files; several are summed
+    #[arg(value_name = "DIR", default_value = actprof_results::DEFAULT_DIR)]
+    dirs: Vec<PathBuf>,
+    /// What gets a row [default: action; unit for JSON]
+    #[arg(long)]
+    by: Option<By>,
+    /// Show only these actions, and only their stacks
+    #[arg(long, value_name = "SEL")]
+    select: Vec<String>,
+    /// What ranks native functions where the folders have both [default: instructions for --by
+    /// symbol, samples for --flamegraph]
+    #[arg(long, value_parser = [INSTRUCTIONS, SAMPLES])]
+    metric: Option<String>,
+    /// How to print the results
+    #[arg(long, default_value = "table")]
+    format: Format,
+    /// Also write one flamegraph of all the folders
+    #[arg(long, value_name = "FILE.svg")]
+    flamegraph: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum By {
+    /// Each action, summed over its units
+    Action,
+    /// Each action on each of its units
+    Unit,
+    /// Each unit, summed over the actions on it
+    Function,
+    /// Each compiled input, summed over its actions
+    File,
+    /// Each native function of the compiler, by its instructions or samples
+    Symbol,
+}
+
+impl Args {
+    pub fn execute(self) -> Result<u8> {
+        ensure!(
+            self.metric.is_none() || self.by == Some(By::Symbol) || self.flamegraph.is_some(),
+            "--metric chooses among native functions; give it with --by symbol or --flamegraph"
+        );
+        let select = Select::parse(&self.select)?;
+        let mut stored = self.merged()?;
+        let mut totals = stored.to_totals();
+        let measured = totals.actions.clone();
+        if let Some(select) = &select {
+            select.apply(&mut stored);
+            totals = stored.to_totals();
+        }
+        let native = |preferred| self.native(preferred, select.as_ref(), &totals);
+        if let Some(path) = &self.flamegraph {
+            stacks::save(stacks::merged(native(SAMPLES)?.as_ref())?.as_deref(), path)?;
+        }
+        if self.format == Format::Html {
+            let page = html::report_page((&self.dirs, &self.select), &stored, &totals, &measured)?;
+            return output::print(|out| page.write(out)).map(|()| 0);
+        }
+        let by = self.by.unwrap_or(if self.format == Format::Json { By::Unit } else { By::Action });
+        if by == By::Symbol {
+            return self.print_symbols(native(INSTRUCTIONS)?, &totals).map(|()| 0);
+        }
+        let sums = match by {
+            By::Function => Some(Sums::by_function(&stored, &totals)),
+            By::File => Some(Sums::by_file(&stored, &totals)),
+            By::Action | By::Unit | By::Symbol => None,
+        };
+        output::print(|out| match (self.format, sums) {
+            (Format::Json, Some(sums)) => sums.write_json(&totals, out),
+            (Format::Json, None) if by == By::Action => totals.write_json(out),
+            (Format::Json, None) => stored.write_json(out),
+            (_, Some(sums)) => self.print(&totals, &view::sums(&totals, &sums, &measured), out),
+            (_, None) => {
+                let units: Vec<Row>;
+                let rows = if by == By::Unit {
+                    units = stored.to_report().actions;
+                    &units
+                } else {
+                    &totals.actions
+                };
+                let mut grid = view::actions(&totals, rows, &measured, by == By::Unit, None);
+                if view::growth::has_sizes(&totals) {
+                    grid.notes.extend(view::growth::findings(&stored.to_report()));
+                }
+                self.print(&totals, &grid, out)
+            }
+        })?;
+        Ok(0)
+    }
+
+    /// The selected stacks of the source that `--metric` names, or else of any.
+    fn native(
+        &self,
+        preferred: &str,
+        select: Option<&Select>,
+        totals: &Report,
+    ) -> Result<Option<Native>> {
+        let mut sources = native::read(&self.dirs)?;
+        sources.retain(|source| self.metric.as_ref().is_none_or(|metric| metric == source.metric));
+        if let Some(select) = select {
+            sources.iter_mut().for_each(|source| select.apply_to_stacks(source, totals));
+        }
+        let rank = |source: &Native| (source.stacks.is_empty(), source.metric != preferred);
+        Ok(sources.into_iter().min_by_key(rank))
+    }
+
+    fn print_symbols(&self, native: Option<Native>, totals: &Report) -> Result<()> {
+        let mut native = native.with_context(|| {
+            let metric = self.metric.as_deref().unwrap_or("samples or instructions");
+            format!(
+                "--by symbol: there are no {metric} by native function; name the folder of a run \
+                 with --flamegraph, --instructions or --callgrind"
+            )
+        })?;
+        native.add_advice();
+        let symbols = Symbols::new(&native, totals);
+        output::print(|out| match self.format {
+            Format::Json => symbols.write_json(totals, out),
+            format => self.print(totals, &symbols.grid(format == Format::Markdown), out),
+        })
+    }
+
+    fn print(&self, report: &Report, grid: &Grid, out: &mut dyn Write) -> io::Result<()> {
+        let doubts = view::doubts(report);
+        if self.format == Format::Markdown {
+            return write!(out, "{}{}", markdown::doubts("Warning", &doubts), grid.markdown());
+        }
+        for doubt in doubts {
+            writeln!(out, "warning: {}", view::printable(&doubt))?;
+        }
+        out.write_all(grid.text().as_bytes())
+    }
+
+    fn merged(&self) -> Result<Stored> {
+        let (mut stored, mut seen) = (Stored::default(), BTreeSet::new());
+        for dir in &self.dirs {
+            stored.merge(Stored::load(dir)?);
+            if dir.canonicalize().is_ok_and(|real| !seen.insert(real)) {
+                stored.head.warn(format!("{} is named again, and counted again", dir.display()));
+            }
+        }
+        if self.dirs.len() > 1 {
+            // They are not beside wherever the sum is saved.
+            stored.head.files.clear();
+        }
+        Ok(stored)
+    }
+}

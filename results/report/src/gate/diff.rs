@@ -1,0 +1,254 @@
+//! Every change between two reports, and the verdict on them.
+
+use super::change::Pair;
+use super::pairs::{Shared, Side};
+use super::trust::{self, Difference};
+use super::{Change, Limits};
+use crate::{Catalog, view};
+use actprof_core::Metric;
+use actprof_core::select::{print_name, print_unit};
+use actprof_results::{FORMAT, Report};
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// There were no limits.
+    Compared,
+    Passed,
+    Failed,
+    /// The data is absent, incomplete or not comparable.
+    Refused,
+}
+
+/// What `diff --format json` prints.
+#[derive(Serialize)]
+pub struct Diff<'a> {
+    format: u32,
+    pub verdict: Verdict,
+    /// The reasons for a refusal.
+    pub problems: Vec<String>,
+    pub warnings: Vec<String>,
+    /// What a reader should know that is no doubt about either result.
+    pub notes: Vec<String>,
+    pub environment: Vec<Difference<'a>>,
+    /// By metric; then failures first, and the largest change in an action's own work first.
+    pub changes: Vec<Change<'a>>,
+    /// Those that are compared, or `None` for all.
+    #[serde(skip)]
+    pub(super) units: Option<HashSet<&'a str>>,
+}
+
+impl<'a> Diff<'a> {
+    /// Without `all_units`, a change keeps only the units that a table shows.
+    pub fn new(sides: [&'a Side<'a>; 2], limits: &'a Limits, all_units: bool) -> Self {
+        let [base, new] = sides.map(|side| &side.totals);
+        let gated = limits.metrics();
+        let catalog = Catalog(&[new, base]);
+        let [in_base, in_new] = [base, new].map(|report| catalog.by_rank(&report.actions));
+        let mut metrics = in_new.clone();
+        metrics.retain(|metric| {
+            let is_wanted = if gated.is_empty() {
+                !metric.name.starts_with("self_")
+            } else {
+                gated.contains(metric.name)
+            };
+            is_wanted && in_base.contains(metric)
+        });
+        metrics.sort_by_key(|metric| !(metric.exact || metric.fault));
+        let mut diff = Self {
+            format: FORMAT,
+            verdict: Verdict::Refused,
+            problems: vec![],
+            warnings: limits.warnings.clone(),
+            notes: vec![],
+            environment: trust::differences(base, new),
+            changes: vec![],
+            units: None,
+        };
+        for (side, report, measured) in [("BASE", base, &in_base), ("NEW", new, &in_new)] {
+            diff.check_report(side, report, measured, &gated);
+        }
+        if metrics.is_empty() && diff.problems.is_empty() {
+            diff.problems.push("BASE and NEW share no metric; run both with the same flags".into());
+        }
+        diff.check_environment(limits, catalog);
+        let mut shared = Shared::new(sides[0], sides[1], diff.check_coverage(sides, limits));
+        diff.notes.append(&mut shared.notes);
+        diff.compare(&shared, sides, &metrics, limits, all_units);
+        if diff.changes.is_empty() && diff.problems.is_empty() {
+            diff.problems.push("BASE and NEW share no measured unit".into());
+        }
+        diff.describe_noise(&metrics);
+        diff.check_selection(base, new, &shared);
+        diff.units = shared.units;
+        if !diff.problems.is_empty() {
+            // To name a culprit from such data would mislead.
+            diff.changes.iter_mut().for_each(Change::acquit);
+        }
+        diff.check_rows();
+        diff.changes.sort_by_cached_key(|change| {
+            let size = (change.own_increase.abs(), change.finding.amounts.increase().abs());
+            (
+                metrics.iter().position(|metric| metric.name == change.metric),
+                Reverse((change.fails(), size)),
+            )
+        });
+        diff.verdict = match diff.changes.iter().any(Change::fails) {
+            _ if !diff.problems.is_empty() => Verdict::Refused,
+            _ if gated.is_empty() => Verdict::Compared,
+            true => Verdict::Failed,
+            false => Verdict::Passed,
+        };
+        diff
+    }
+
+    fn compare(
+        &mut self,
+        shared: &Shared<'a>,
+        [base, new]: [&Side<'a>; 2],
+        metrics: &[Metric<'a>],
+        limits: &Limits,
+        all_units: bool,
+    ) {
+        let mut idle: Vec<_> = limits
+            .rules
+            .iter()
+            .filter(|rule| metrics.iter().any(|metric| metric.name == rule.metric))
+            .collect();
+        let mut selectors = [base, new].into_iter().flat_map(|side| side.totals.selectors.keys());
+        // Such a selector gives a metric to only some runs of an action, as the user meant.
+        let needs_every_unit = !selectors.any(|selector| selector.contains(['@', '#', '/']));
+        let mut unmeasured = None;
+        for &action in &shared.actions {
+            let rows = [base, new].map(|side| side.actions.rows(action));
+            let pairs = shared.pairs(&rows[0], &rows[1]);
+            let mut site = new.totals.site(action.0, action.1);
+            site.aliases.extend(base.totals.site(action.0, action.1).aliases);
+            idle.retain(|rule| {
+                !pairs
+                    .iter()
+                    .any(|pair| pair.has(&rule.metric) && rule.matches(&site, &pair.row.unit))
+            });
+            for &metric in metrics {
+                let Some(mut change) = Change::judge(metric, (action, &site), &pairs, limits)
+                else {
+                    continue;
+                };
+                // What a limit of its own allows an action must not fail the process around it.
+                if action.0 == view::PROCESS
+                    && change.is_only_outer
+                    && limits.singles_out_only_others(metric.name, &site)
+                {
+                    change.acquit();
+                }
+                if needs_every_unit && unmeasured.is_none() {
+                    unmeasured = unmeasured_unit(&change, &pairs);
+                }
+                if !all_units {
+                    change.keep_first_units(view::MOST_UNITS);
+                }
+                self.changes.push(change);
+            }
+        }
+        self.problems.extend(unmeasured);
+        // The note on the kinds that one side lacks speaks for the limits on them.
+        let later = [base, new].into_iter().flat_map(|side| &side.totals.actions);
+        for row in later.filter(|row| shared.later_kinds.contains(&*row.kind)) {
+            let site = new.totals.site_of(row);
+            idle.retain(|rule| rule.selector.as_ref().is_none_or(|at| !at.matches_name(&site)));
+        }
+        for (rule, selector) in idle.iter().filter_map(|rule| Some((rule, rule.selector.as_ref()?)))
+        {
+            self.problems.push(format!(
+                "the limit for '{selector}' matches no action with {}; `actprof report` shows the names",
+                rule.metric
+            ));
+        }
+        // An action that grew only because a failed one runs inside it is not to blame.
+        let culprits = self.changes.iter().filter(|change| change.fails() && !change.is_only_outer);
+        let blamed: BTreeSet<_> = culprits.map(|change| change.metric).collect();
+        let outer = self.changes.iter_mut().filter(|change| change.is_only_outer);
+        outer.filter(|change| blamed.contains(change.metric)).for_each(Change::acquit);
+    }
+
+    /// Says how much the metrics that vary between runs moved in general, to read a change against.
+    fn describe_noise(&mut self, metrics: &[Metric]) {
+        const FEWEST_ACTIONS: usize = 5;
+        for metric in metrics.iter().filter(|metric| !metric.exact && !metric.fault) {
+            let changes = self.changes.iter().filter(|change| change.metric == metric.name);
+            let mut moves: Vec<_> = changes
+                .filter_map(|change| Some(change.finding.amounts.percent()?.abs()))
+                .collect();
+            moves.sort_by(f64::total_cmp);
+            let noise = match moves.get(moves.len() / 2).filter(|_| moves.len() >= FEWEST_ACTIONS) {
+                Some(median) => {
+                    format!("half of the {} actions moved by {median:.0}% or more", moves.len())
+                }
+                None => "these are too few actions to tell by how much, but 25% is common".into(),
+            };
+            self.notes.push(format!(
+                "{} is noisy from run to run, so a change in it need not be the compiler's: {noise}; \
+                 --instructions repeats exactly",
+                metric.name
+            ));
+        }
+    }
+
+    /// Under other selectors, a row that comes or goes says nothing about the compiler.
+    fn check_selection(&mut self, base: &Report, new: &Report, shared: &Shared) {
+        let units = self.changes.iter().flat_map(|change| &change.units);
+        let rows_differ =
+            units.filter(|unit| unit.is_gated).any(|unit| unit.finding.is_added_or_removed());
+        let [in_base, in_new] = [base, new]
+            .map(|report| report.selectors.keys().filter(|selector| !shared.leaves_out(selector)));
+        if in_base.ne(in_new) {
+            let list =
+                |report: &Report| Vec::from_iter(report.selectors.keys().cloned()).join("' '");
+            let doubts = if rows_differ { &mut self.problems } else { &mut self.warnings };
+            doubts.push(format!(
+                "BASE selected '{}' and NEW '{}'; run both with the same flags",
+                list(base),
+                list(new)
+            ));
+        }
+    }
+
+    /// A number that cannot be trusted passes no limit.
+    fn check_rows(&mut self) {
+        let mut doubted = BTreeMap::<_, Vec<_>>::new();
+        for change in &self.changes {
+            for unit in change.units.iter().filter(|unit| unit.is_gated) {
+                if let Some(doubt) = unit.finding.doubt {
+                    doubted.entry((change.metric, doubt)).or_default().push((change, &unit.unit));
+                }
+            }
+        }
+        for ((metric, doubt), rows) in doubted {
+            let (change, unit) = rows[0];
+            let more =
+                if rows.len() > 1 { format!(" and {} more", rows.len() - 1) } else { "".into() };
+            let advice = match doubt {
+                "partial" => "remove the cause that the run warned of, or give it the limit none",
+                "inflated" => "measure it without --repeat",
+                _ => "run both with the same flags",
+            };
+            let name = print_name(change.kind, change.name);
+            let row = format!("{name}@{}{more}", print_unit(unit));
+            self.problems.push(format!("cannot judge {metric} of {row}: {doubt}; {advice}"));
+        }
+    }
+}
+
+/// A unit that has a metric on neither side would drop out of its action's total unseen.
+fn unmeasured_unit(change: &Change, pairs: &[Pair]) -> Option<String> {
+    change.units.iter().find(|unit| unit.is_gated)?;
+    let has_run = |pair: &&Pair| pair.base.into_iter().chain(pair.new).any(|row| row.runs > 0);
+    let unit = &pairs.iter().filter(has_run).find(|pair| !pair.has(change.metric))?.row.unit;
+    let (metric, row) = (change.metric, view::selector(change.kind, change.name, unit));
+    Some(format!(
+        "cannot judge {metric} of {row}: neither side measured it; their warnings say why"
+    ))
+}

@@ -1,0 +1,143 @@
+//! The native functions behind each change.
+
+use super::{Amounts, Change, Diff};
+use crate::native::{Function, Native, POOLED_UNIT, Stack};
+use crate::view::{MOST_UNITS, Measure};
+use actprof_callgrind::SELF_INSTRUCTIONS;
+use actprof_stacks::SAMPLES;
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+/// So many functions of a change are listed.
+const MOST_SYMBOLS: usize = 20;
+
+/// What one function ran itself, in the [metric](Change::symbols_metric) of its source.
+#[derive(Serialize)]
+pub struct Symbol {
+    pub name: String,
+    #[serde(skip)]
+    pub short: String,
+    pub base: u64,
+    pub new: u64,
+    /// `FILE:LINE`, of the new side if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// Whether the two numbers may be too low, because some work is not known by function or unit.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
+}
+
+impl Symbol {
+    pub fn increase(&self) -> i128 {
+        i128::from(self.new) - i128::from(self.base)
+    }
+}
+
+/// One side's stacks by kind and name, each with whether that action is its innermost.
+type ByAction<'a> = HashMap<(&'a str, &'a str), Vec<(&'a Stack, bool)>>;
+
+fn by_action(side: &Native) -> ByAction<'_> {
+    let mut all = ByAction::new();
+    for stack in &side.stacks {
+        for (depth, action) in stack.actions.iter().enumerate() {
+            // An action may run inside itself, and its work still counts once.
+            if !stack.actions[depth + 1..].contains(action) {
+                let is_innermost = depth + 1 == stack.actions.len();
+                all.entry((&action.0, &action.1)).or_default().push((stack, is_innermost));
+            }
+        }
+    }
+    all
+}
+
+impl Change<'_> {
+    /// Samples stand for time. Nothing says which function allocated, leaked or grew the IR.
+    pub fn is_explained_by(&self, source: &str) -> bool {
+        let metric = self.metric.strip_prefix("self_").unwrap_or(self.metric);
+        metric == source || source == SAMPLES && self.measure == Measure::Time
+    }
+}
+
+impl Diff<'_> {
+    /// `sources` come from [`crate::native::load_pair`].
+    pub fn name_functions(&mut self, sources: &[[Native; 2]]) {
+        for sides in sources {
+            let (source, actions) = (sides[0].metric, sides.each_ref().map(by_action));
+            let mut is_used = false;
+            for change in self.changes.iter_mut().filter(|change| change.is_explained_by(source)) {
+                if change.finding.doubt.is_none() {
+                    explain(change, sides, &actions, self.units.as_ref());
+                    is_used |= change.symbols.iter().any(|symbol| symbol.increase() != 0);
+                }
+            }
+            if is_used {
+                self.notes.extend(sides.iter().flat_map(|side| side.notes.iter().cloned()));
+            }
+        }
+    }
+}
+
+fn explain(
+    change: &mut Change,
+    sides: &[Native; 2],
+    actions: &[ByAction; 2],
+    units: Option<&HashSet<&str>>,
+) {
+    let source = sides[0].metric;
+    let is_own = change.metric.starts_with("self_") || change.metric == SAMPLES;
+    let stacks = actions.each_ref().map(|side| {
+        let all = side.get(&(change.kind, change.name)).into_iter().flatten();
+        Vec::from_iter(all.filter(|(_, is_innermost)| *is_innermost || !is_own).map(|at| at.0))
+    });
+    // A side on which the action ran but has no stacks did not measure its functions.
+    let is_same_metric = [source, SELF_INSTRUCTIONS].contains(&change.metric);
+    let amounts = [change.finding.amounts.base, change.finding.amounts.new];
+    let is_missing =
+        |side: usize| stacks[side].is_empty() && amounts[side].is_some_and(|at| at > 0);
+    if is_missing(0) || is_missing(1) || stacks.iter().all(Vec::is_empty) {
+        return;
+    }
+    let expected = |amounts: Amounts| if is_same_metric { amounts } else { Amounts::default() };
+    let is_compared = |unit: &str| units.is_none_or(|units| units.contains(unit));
+    let symbols = compare(sides, &stacks, is_compared, expected(change.finding.amounts));
+    (change.symbols, change.symbols_metric) = (symbols, Some(source));
+    let explaining = change.explanation().min(MOST_UNITS);
+    for unit in change.units.iter_mut().take(explaining).filter(|at| &*at.unit != POOLED_UNIT) {
+        let is_unit = |name: &str| *name == *unit.unit;
+        unit.symbols = compare(sides, &stacks, is_unit, expected(unit.finding.amounts));
+    }
+}
+
+/// The functions that moved most. `expected` is what the stacks of the units add up to if all are there.
+fn compare(
+    sides: &[Native; 2],
+    stacks: &[Vec<&Stack>; 2],
+    takes_unit: impl Fn(&str) -> bool,
+    expected: Amounts,
+) -> Vec<Symbol> {
+    let (mut sums, mut partial) = (HashMap::<&str, (&Function, [u64; 2])>::new(), false);
+    for (side, expected) in [expected.base, expected.new].into_iter().enumerate() {
+        let mut total = 0;
+        for stack in stacks[side].iter().filter(|stack| takes_unit(&stack.unit)) {
+            total += i128::from(stack.value);
+            let Some(&leaf) = stack.frames.last() else { continue };
+            let function = &sides[side].functions[leaf as usize];
+            let (known, values) = sums.entry(&function.name).or_insert((function, [0; 2]));
+            values[side] = values[side].saturating_add(stack.value);
+            if function.file.is_some() {
+                *known = function;
+            }
+        }
+        partial |= total < expected.unwrap_or(0).into();
+    }
+    let mut sums = Vec::from_iter(sums.into_values().filter(|(_, [base, new])| base != new));
+    sums.sort_unstable_by_key(|&(at, [base, new])| {
+        (Reverse(base.abs_diff(new)), base > new, &at.name)
+    });
+    let symbol = |(function, [base, new]): (&Function, [u64; 2])| {
+        let (name, short) = (function.name.clone(), function.short.clone());
+        Symbol { name, short, base, new, source: function.source(), partial }
+    };
+    sums.into_iter().take(MOST_SYMBOLS).map(symbol).collect()
+}
