@@ -8,7 +8,6 @@ use crate::attach::{self, Program};
 use crate::compiler_caches::{self, Bypass};
 use crate::process::{self, Ended};
 use crate::{preload, progress, scratch, steady, sys};
-use actprof_breakpoint::plugin::DEBUGGED_VARIABLE;
 use actprof_preload::{WRAPPER_SEPARATOR, WRAPPER_VARIABLE};
 use actprof_results::Report;
 use actprof_runtime::{Ending, Launch, Options, Run, say};
@@ -16,9 +15,6 @@ use anyhow::{Result, ensure};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-
-/// The flags under which the compiler's output may differ from a plain compile's.
-const CHANGING_FLAGS: [&str; 3] = ["skip", "journal", "handler"];
 
 /// The compiler to run.
 #[derive(clap::Args)]
@@ -126,13 +122,16 @@ impl Target {
         options: &Options,
         launch: &mut Launch,
     ) -> Result<(Command, Option<Bypass>)> {
-        try_compiler_wrapper(&launch.compiler_wrapper)?;
+        let flags = &options.settings().flags;
+        if options.needs_valgrind() {
+            try_valgrind(&launch.compiler_wrapper)?;
+        }
         let loader = attach::prepare(program)?;
         let loader = preload::for_any_program(&loader)?;
-        let is_counted = steady::is_needed(options);
-        let mut command = self.command(program, launch, loader, is_counted)?;
-        let changes_output = CHANGING_FLAGS.iter().any(|flag| !options.values(flag).is_empty());
-        let bypass = Bypass::if_needed(changes_output)?;
+        let is_counted = flags.iter().any(|flag| flag.needs_steady_addresses());
+        let is_debugged = flags.iter().any(|flag| flag.follows_no_child);
+        let mut command = self.command(program, launch, loader, is_counted, is_debugged)?;
+        let bypass = Bypass::if_needed(flags.iter().any(|flag| flag.changes_output))?;
         bypass.iter().for_each(|bypass| bypass.apply(&mut command));
         if is_counted {
             steady::even_out(&mut command, !launch.compiler_wrapper.is_empty());
@@ -146,10 +145,10 @@ impl Target {
         launch: &Launch,
         loader: PathBuf,
         is_counted: bool,
+        is_debugged: bool,
     ) -> Result<Command> {
         // A debugger follows no child, so the loader starts it for the compiler itself. Python shows
         // only later that it is one.
-        let is_debugged = launch.variables.iter().any(|(name, _)| *name == DEBUGGED_VARIABLE);
         let is_python = || {
             Path::new(&self.command[0])
                 .file_name()
@@ -192,7 +191,7 @@ impl Target {
 
 /// Valgrind gives up before it starts a compiler if it has no temporary folder or too little memory.
 /// A trial takes as long as a small compile, so there is one only where that may be so.
-fn try_compiler_wrapper(words: &[OsString]) -> Result<()> {
+fn try_valgrind(words: &[OsString]) -> Result<()> {
     let [valgrind, options @ ..] = words else { return Ok(()) };
     if !sys::is_limited() && tempfile::tempfile().is_ok() {
         return Ok(());

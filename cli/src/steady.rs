@@ -5,7 +5,7 @@
 //! process is given.
 
 use crate::attach::CACHE_VARIABLE;
-use actprof_runtime::{Options, WORK_VARIABLE};
+use actprof_runtime::WORK_VARIABLE;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
@@ -19,11 +19,6 @@ const STACK_STEP: usize = 32 << 10;
 
 /// Python seeds its hashes by chance, and the compilers that it hosts share its heap.
 const PYTHON_SEED_VARIABLE: &str = "PYTHONHASHSEED";
-
-/// Whether the run counts instructions.
-pub fn is_needed(options: &Options) -> bool {
-    ["instructions", "callgrind"].iter().any(|flag| options.settings().has(flag))
-}
 
 /// Where this is denied, the command starts all the same, and the plugin inside it says so.
 #[allow(unsafe_code)]

@@ -40,6 +40,7 @@ pub use folder::{DEFAULT_DIR, Folder, Outputs};
 pub use ledger::{Gathered, Ledger, MAX_NAME_BYTES, MAX_NESTING, MAX_ROWS, OTHER_UNITS, Progress};
 pub use ledger::{MAX_UNITS, inputs_among, read_ledgers, read_ledgers_by_input, read_progress};
 pub use ledger::{Sources, read_sources};
+pub use metric::{Rerun, lasting};
 pub use report::{FORMAT, Name, Report, Unfinished};
 pub use row::{Bench, Metrics, Row, Text};
 pub use say::say;

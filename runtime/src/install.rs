@@ -58,7 +58,10 @@ pub fn handlers(
         let (added, declared) = handlers.into_parts();
         inner.extend(added);
         for metric in &declared {
-            sink.note(METRIC, &Report::declaration(metric).to_string());
+            sink.note(
+                METRIC,
+                &serde_json::json!([flag.name, Report::declaration(metric)]).to_string(),
+            );
         }
         let per_thread = flag.metrics.iter().chain(&declared).filter(|metric| metric.per_thread);
         let per_thread: Vec<_> = per_thread.map(|metric| metric.name).collect();

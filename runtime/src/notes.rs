@@ -4,7 +4,9 @@ use crate::Options;
 use crate::whole::DEFAULT_SELECTORS;
 use actprof_core::select::{MATCHED, Selector};
 use actprof_core::{Handler, Interest, Sink, Site};
+use actprof_plugin::Flag;
 use actprof_results::{Gathered, Name, Report};
+use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -14,7 +16,8 @@ const SITE: &str = "site";
 const ENVIRONMENT: &str = "environment";
 /// The topic of warnings that mean that results are missing.
 pub const LOSS: &str = "loss";
-/// The topic of the metrics that plugins declared in a process, each in its stored form.
+/// The topic of the metrics that plugins declared in a process, each as JSON of its flag and its
+/// stored form.
 pub const METRIC: &str = "metric";
 
 /// Notes every site, selected or not, so that a misspelt selector can be told the right names.
@@ -57,11 +60,14 @@ pub fn interpret(Gathered { mut report, mut notes }: Gathered, options: &Options
 
 /// Stores the declaration of each metric that the rows have.
 pub fn declare_metrics(report: &mut Report, options: &Options, noted: &BTreeSet<String>) {
-    let fixed = options.settings().flags.iter().flat_map(|flag| flag.metrics);
-    let noted = noted.iter().filter_map(|note| serde_json::from_str(note).ok());
-    for declaration in fixed.map(Report::declaration).chain(noted) {
+    let noted = noted.iter().filter_map(|note| serde_json::from_str::<(String, Value)>(note).ok());
+    let fixed = options.settings().flags.iter().flat_map(|flag| {
+        flag.metrics.iter().map(|metric| (flag.name.to_owned(), Report::declaration(metric)))
+    });
+    for (flag, mut declaration) in fixed.chain(noted) {
         let name = declaration["name"].as_str().unwrap_or_default();
         if report.actions.iter().any(|row| row.metrics.get(name).is_some()) {
+            declaration["rerun"] = json!(options.rerun(&flag));
             report.describe(Report::METRICS, declaration);
         }
     }
@@ -78,10 +84,10 @@ fn check_selectors(
         let Ok(selector) = text.parse::<Selector>() else { continue };
         let misspelt = selector.misspelt(&sites);
         let did_match = matched.contains(text) || selector.excludes() && misspelt.is_none();
-        // These three ask for the whole compile, which may have no phases.
-        let is_whole = |flag| options.values(flag) == DEFAULT_SELECTORS;
+        // The default selectors ask for the whole compile, which may have no phases.
+        let is_whole = |flag: &Flag| options.values(flag.name) == DEFAULT_SELECTORS;
         if !did_match
-            && ["time", "instructions", "flamegraph"].into_iter().any(is_whole)
+            && options.settings().flags.iter().any(is_whole)
             && DEFAULT_SELECTORS[1..].contains(&text)
         {
             continue;

@@ -20,6 +20,23 @@ pub enum Merge {
     Max,
 }
 
+/// What a view may conclude from a metric, beyond showing it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Meaning {
+    /// Nothing.
+    Plain,
+    /// It is a cost of the action, which may be set against the size of the action's input.
+    Cost,
+    /// It counts samples of CPU time. Each belongs to the innermost action alone, and their stacks
+    /// can explain a change in a time.
+    TimeSamples,
+    /// It is the size of the action's input, summed over its runs.
+    InputSize,
+    /// It counts the runs that changed their input. `unchanged_COST` is what the others have cost.
+    ChangingRuns,
+}
+
 /// The one declaration of a number that a handler records. Tables, gates and the page read it.
 ///
 /// ```
@@ -43,12 +60,25 @@ pub struct Metric<'a> {
     pub per_thread: bool,
     /// A table is sorted by its metric of the highest rank.
     pub rank: u8,
+    /// What a view may conclude from it.
+    pub meaning: Meaning,
+    /// By default, a limit in percent fails no action that stays under this amount.
+    pub floor: i64,
+    /// The facts of a result's environment that move it although the compiler is the same,
+    /// separated by spaces. Those that move every metric, such as the C library, are not listed.
+    pub moved_by: &'a str,
 }
 
 impl<'a> Metric<'a> {
-    /// A metric that varies between runs, of rank 0.
+    /// The fact that says whether address randomisation was `on` or `off`. A metric that is
+    /// [moved by](Self::moved_by) it depends on the layout of the compiler's memory.
+    pub const RANDOM_ADDRESSES: &'static str = "address_randomisation";
+
+    /// A metric that varies between runs, of rank 0. A time has a floor of a millisecond.
     pub const fn new(name: &'a str, measure: Measure) -> Self {
-        Self { name, measure, exact: false, fault: false, per_thread: false, rank: 0 }
+        let floor = if matches!(measure, Measure::Nanoseconds) { 1_000_000 } else { 0 };
+        let (exact, fault, per_thread, meaning) = (false, false, false, Meaning::Plain);
+        Self { name, measure, exact, fault, per_thread, rank: 0, meaning, floor, moved_by: "" }
     }
 
     /// What is known of a metric that nobody declared: the unit that its name ends in.
@@ -81,6 +111,26 @@ impl<'a> Metric<'a> {
     /// Sets the rank.
     pub const fn rank(self, rank: u8) -> Self {
         Self { rank, ..self }
+    }
+
+    /// Sets what a view may conclude from it.
+    pub const fn meaning(self, meaning: Meaning) -> Self {
+        Self { meaning, ..self }
+    }
+
+    /// Sets the amount under which a limit in percent fails no action.
+    pub const fn floor(self, floor: i64) -> Self {
+        Self { floor, ..self }
+    }
+
+    /// Sets the facts that move it, separated by spaces.
+    pub const fn moved_by(self, moved_by: &'a str) -> Self {
+        Self { moved_by, ..self }
+    }
+
+    /// Whether it was declared to move with this fact.
+    pub fn is_moved_by(&self, fact: &str) -> bool {
+        self.moved_by.split(' ').any(|declared| declared == fact)
     }
 
     /// [`Merge::Max`] if the name starts with `peak_`. The rule is part of the name so that a sink,

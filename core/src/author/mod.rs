@@ -10,6 +10,6 @@ mod storage;
 pub use action::{Action, Hints, Outcome, Unit};
 pub use handler::{Abilities, Error, Exit, Handler, Interest};
 pub use ir::{Ir, IrText, Moment, UnitKind, Wishes};
-pub use metric::{Measure, Merge, Metric, fold};
+pub use metric::{Meaning, Measure, Merge, Metric, fold};
 pub use site::{Site, Skippable};
 pub use storage::{PerAction, PerSite};

@@ -35,7 +35,9 @@ fn find(program: &str) -> Option<PathBuf> {
 
 impl Plugin for BreakPlugin {
     fn flag(&self) -> Flag {
-        Flag::new("break", Role::Anywhere, "Stop in a debugger as they begin").settings(SETTINGS)
+        Flag::new("break", Role::Anywhere, "Stop in a debugger as they begin")
+            .settings(SETTINGS)
+            .follows_no_child()
     }
 
     fn check(&self, settings: &Settings) -> Result<()> {

@@ -1,11 +1,11 @@
 //! The flag `--heap`.
 
 use crate::{ALLOC_BYTES, ALLOC_COUNT, Heap, MALLOC_HOOKS, PEAK_BYTES, RETAINED_BYTES};
-use actprof_core::{Measure, Metric};
+use actprof_core::{Meaning, Measure, Metric};
 use actprof_plugin::{Flag, Handlers, Launch, Plugin, Result, Role, Setup, anyhow};
 
 const METRICS: &[Metric] = &[
-    Metric::new(ALLOC_BYTES, Measure::Bytes).exact().per_thread().rank(40),
+    Metric::new(ALLOC_BYTES, Measure::Bytes).exact().per_thread().rank(40).meaning(Meaning::Cost),
     Metric::new(ALLOC_COUNT, Measure::Count).exact().per_thread(),
     Metric::new(PEAK_BYTES, Measure::Bytes).exact().per_thread(),
     Metric::new(RETAINED_BYTES, Measure::Bytes).exact().per_thread(),

@@ -2,7 +2,7 @@
 
 use crate::{DEFAULT_FREQUENCY, MAX_FREQUENCY, SAMPLES, Sampler};
 use crate::{FOLDED_FILE, PPROF_FILE, SVG_FILE};
-use actprof_core::{Measure, Metric};
+use actprof_core::{Meaning, Measure, Metric};
 use actprof_plugin::anyhow::Context;
 use actprof_plugin::{Flag, Handlers, Plugin, Result, Role, Setting, Settings, Setup, Takes};
 #[cfg(feature = "profile")]
@@ -13,7 +13,11 @@ const FREQUENCY: &str = "frequency";
 const FILES: &[&str] = &[SVG_FILE, FOLDED_FILE, PPROF_FILE, actprof_stacks::SAMPLES_FILE];
 #[cfg(not(feature = "profile"))]
 const FILES: &[&str] = &[SVG_FILE, FOLDED_FILE, PPROF_FILE];
-const METRICS: &[Metric] = &[Metric::new(SAMPLES, Measure::Count).per_thread().rank(50)];
+const METRICS: &[Metric] = &[Metric::new(SAMPLES, Measure::Count)
+    .per_thread()
+    .rank(50)
+    .meaning(Meaning::TimeSamples)
+    .moved_by("sampling_clock")];
 const SETTINGS: &[Setting] = &[Setting::new(
     FREQUENCY,
     Takes::One("HZ"),

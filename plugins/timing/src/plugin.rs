@@ -2,7 +2,7 @@
 
 use crate::clock::Clock;
 use crate::{SELF_WALL, Timing, WALL};
-use actprof_core::{Measure, Metric, PerAction};
+use actprof_core::{Meaning, Measure, Metric, PerAction};
 use actprof_plugin::{Flag, Handlers, Launch, Plugin, Result, Role, Setup};
 
 /// The length of a tick in nanoseconds, which spares each compiler of a run from measuring it.
@@ -10,7 +10,7 @@ const TICK_VARIABLE: &str = "ACTPROF_TICK";
 
 const METRICS: &[Metric] = &[
     Metric::new(SELF_WALL, Measure::Nanoseconds).rank(60),
-    Metric::new(WALL, Measure::Nanoseconds).rank(59),
+    Metric::new(WALL, Measure::Nanoseconds).rank(59).meaning(Meaning::Cost),
 ];
 
 /// `--time`

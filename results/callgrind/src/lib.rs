@@ -10,7 +10,7 @@ mod profile;
 pub use label::{Label, Zone};
 pub use profile::{Dump, OwnCost, Profile, Profiles};
 
-use actprof_core::{Measure, Metric};
+use actprof_core::{Meaning, Measure, Metric};
 
 /// An action's instructions, with those of the actions nested in it.
 pub const INSTRUCTIONS: &str = "instructions";
@@ -18,11 +18,16 @@ pub const INSTRUCTIONS: &str = "instructions";
 pub const SELF_INSTRUCTIONS: &str = "self_instructions";
 /// The declarations of both.
 pub const METRICS: &[Metric] = &[
-    Metric::new(SELF_INSTRUCTIONS, Measure::Count).exact().rank(70),
-    Metric::new(INSTRUCTIONS, Measure::Count).exact().per_thread().rank(69),
+    counted(SELF_INSTRUCTIONS).rank(70),
+    counted(INSTRUCTIONS).per_thread().rank(69).meaning(Meaning::Cost),
 ];
 /// The fact of a report's environment that says who counted.
 pub const COUNTER_FACT: &str = "instruction_counter";
+
+const fn counted(name: &str) -> Metric<'_> {
+    let facts = "valgrind cpu_features cpu_extensions address_randomisation instruction_counter";
+    Metric::new(name, Measure::Count).exact().floor(10_000).moved_by(facts)
+}
 
 /// Where in the result folder an action's profile goes. A name that is no plain file name gets a
 /// hash, so that two never share a file.

@@ -1,26 +1,10 @@
 //! What each metric means, as the reports at hand declare it.
 
+use crate::earlier;
 use actprof_core::Metric;
-use actprof_results::{Report, Row};
+use actprof_results::{Report, Rerun, Row};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-
-/// Version 0.1 stored no declarations. This is what it meant: a name, its rank, whether it is exact,
-/// and whether it is a fault. No new metric belongs here.
-const VERSION_0_1: &[(&str, u8, bool, bool)] = &[
-    ("leaked_bytes", 90, true, true),
-    ("races", 80, false, true),
-    ("self_instructions", 70, true, false),
-    ("instructions", 69, true, false),
-    ("self_wall_ns", 60, false, false),
-    ("wall_ns", 59, false, false),
-    ("samples", 50, false, false),
-    ("alloc_bytes", 40, true, false),
-    ("alloc_count", 0, true, false),
-    ("peak_bytes", 0, true, false),
-    ("retained_bytes", 0, true, false),
-    ("task-clock", 30, false, false),
-];
 
 /// The reports to ask, in order.
 #[derive(Clone, Copy)]
@@ -28,13 +12,16 @@ pub struct Catalog<'a>(pub &'a [&'a Report]);
 
 impl Catalog<'_> {
     pub fn get(self, name: &str) -> Metric<'_> {
-        self.0.iter().find_map(|report| report.declared(name)).unwrap_or_else(|| {
-            let mut metric = Metric::undeclared(name);
-            if let Some(&(_, rank, exact, fault)) = VERSION_0_1.iter().find(|old| old.0 == name) {
-                (metric.rank, metric.exact, metric.fault) = (rank, exact, fault);
-            }
-            metric
-        })
+        let declared = self.0.iter().filter_map(|report| Some((report, report.declared(name)?)));
+        match declared.min_by_key(|(report, _)| report.rerun(name).is_none()) {
+            Some((report, metric)) if report.rerun(name).is_some() => metric,
+            in_part => earlier::metric(name, in_part.map(|(_, metric)| metric)),
+        }
+    }
+
+    /// How to measure the metric again, if that is known.
+    pub fn rerun(self, name: &str) -> Option<Rerun> {
+        self.0.iter().find_map(|report| report.rerun(name)).or_else(|| earlier::rerun(name))
     }
 
     /// The rows' metrics, the one to sort by first.

@@ -7,6 +7,7 @@
 
 mod catalog;
 pub mod commands;
+mod earlier;
 mod gate;
 pub mod native;
 pub mod output;

@@ -39,3 +39,13 @@ pub const FOLDED_FILE: &str = "stacks.folded";
 pub const SAMPLES_FILE: &str = "native-samples.jsonl.gz";
 /// The file of a result folder that holds each function's own instructions.
 pub const INSTRUCTIONS_FILE: &str = "native-instructions.jsonl.gz";
+
+/// The file of a result folder that holds a metric's stacks. Every view reads a file of this name.
+pub fn file_of(metric: &str) -> String {
+    format!("native-{metric}.jsonl.gz")
+}
+
+/// The metric whose stacks a file holds, by the name that [`file_of`] gave it.
+pub fn metric_of(file: &str) -> Option<&str> {
+    file.strip_prefix("native-")?.strip_suffix(".jsonl.gz")
+}

@@ -25,6 +25,12 @@ pub struct Flag {
     pub outputs: &'static [&'static str],
     /// Whether results are lost unless [`collect`](crate::Plugin::collect) runs.
     pub collects: bool,
+    /// Whether the compiler's output may differ from a plain compile's. Compiler caches are then
+    /// bypassed.
+    pub changes_output: bool,
+    /// Whether its [wrapper](crate::Launch::compiler_wrapper) follows no child process, as a
+    /// debugger does. The wrapper then starts only once a process has turned out to be a compiler.
+    pub follows_no_child: bool,
 }
 
 impl Flag {
@@ -40,6 +46,8 @@ impl Flag {
             metrics: &[],
             outputs: &[],
             collects,
+            changes_output: false,
+            follows_no_child: false,
         }
     }
 
@@ -61,6 +69,21 @@ impl Flag {
     /// Says that it writes files, and names those whose names are fixed.
     pub const fn outputs(self, outputs: &'static [&'static str]) -> Self {
         Self { outputs, collects: true, ..self }
+    }
+
+    /// Says that the compiler's output may differ from a plain compile's.
+    pub const fn changes_output(self) -> Self {
+        Self { changes_output: true, ..self }
+    }
+
+    /// Says that its wrapper follows no child process.
+    pub const fn follows_no_child(self) -> Self {
+        Self { follows_no_child: true, ..self }
+    }
+
+    /// Whether one of its metrics moves with the compiler's addresses, which are then held steady.
+    pub fn needs_steady_addresses(&self) -> bool {
+        self.metrics.iter().any(|metric| metric.is_moved_by(Metric::RANDOM_ADDRESSES))
     }
 }
 

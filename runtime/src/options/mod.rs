@@ -8,6 +8,7 @@ use crate::plugins;
 use crate::whole::DEFAULT_SELECTORS;
 use actprof_core::select::Selection;
 use actprof_plugin::{Flag, Plugin, Role, Settings, Takes};
+use actprof_results::Rerun;
 use anyhow::{Context, Result, bail};
 use parse::Unknown;
 use std::ffi::OsString;
@@ -88,13 +89,28 @@ impl Options {
     }
 
     pub(crate) fn known_words(&self) -> impl Iterator<Item = String> {
-        let words_of = |Declared { name, takes, .. }| {
-            self.values(name).into_iter().map(move |value| match takes {
-                Takes::Nothing => format!("--{name}"),
-                _ => format!("--{name}={value}"),
-            })
-        };
-        declared().flat_map(words_of)
+        declared().flat_map(|declared| self.words_of(declared))
+    }
+
+    fn words_of(&self, Declared { name, takes, .. }: Declared) -> impl Iterator<Item = String> {
+        self.values(name).into_iter().map(move |value| match takes {
+            Takes::Nothing => format!("--{name}"),
+            _ => format!("--{name}={value}"),
+        })
+    }
+
+    /// How a handler flag was given, apart from its selectors.
+    pub(crate) fn rerun(&self, flag: &str) -> Option<Rerun> {
+        let plugin = self.plugins().find(|plugin| plugin.flag().name == flag)?;
+        let values = self.values(flag).into_iter().zip(plugin.selectors(&self.settings));
+        let suffixes = values.filter(|(value, _)| !value.starts_with('!'));
+        let suffixes = suffixes.filter_map(|(value, selector)| value.strip_prefix(selector));
+        let settings = declared().filter(|at| at.flag == flag && at.name != flag);
+        let mut rerun = Rerun::default();
+        rerun.flag = format!("--{flag}");
+        rerun.suffixes = suffixes.map(String::from).collect();
+        rerun.settings = settings.flat_map(|setting| self.words_of(setting)).collect();
+        Some(rerun)
     }
 
     /// Every flag as words that [`Self::from_words`] reads back.

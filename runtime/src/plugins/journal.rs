@@ -15,7 +15,7 @@ pub struct JournalPlugin;
 
 impl Plugin for JournalPlugin {
     fn flag(&self) -> Flag {
-        Flag::new("journal", Role::Native, "").settings(SETTINGS)
+        Flag::new("journal", Role::Native, "").settings(SETTINGS).changes_output()
     }
 
     fn install(&self, setup: &Setup, handlers: &mut Handlers) -> Result<()> {

@@ -7,7 +7,7 @@ pub struct SkipPlugin;
 
 impl Plugin for SkipPlugin {
     fn flag(&self) -> Flag {
-        Flag::new("skip", Role::Anywhere, "Do not run the selected actions")
+        Flag::new("skip", Role::Anywhere, "Do not run the selected actions").changes_output()
     }
 
     fn install(&self, _: &Setup, handlers: &mut Handlers) -> Result<()> {

@@ -108,7 +108,7 @@ fn keep_files(from: &Path, name: &str, outputs: &mut Outputs) -> Result<()> {
 impl Plugin for HandlerPlugin {
     fn flag(&self) -> Flag {
         let help = "Give them to a handler of your own, in a shared library";
-        Flag::new(FLAG, Role::Anywhere, help).value_name("SEL=LIB").outputs(&[])
+        Flag::new(FLAG, Role::Anywhere, help).value_name("SEL=LIB").outputs(&[]).changes_output()
     }
 
     fn selectors<'a>(&self, settings: &'a Settings) -> Vec<&'a str> {

@@ -1,7 +1,7 @@
 //! The flag `--counters`.
 
 use crate::{Counters, Event};
-use actprof_core::Metric;
+use actprof_core::{Meaning, Measure, Metric};
 use actprof_plugin::{Flag, Handlers, Plugin, Result, Role, Setting, Settings, Setup, Takes};
 
 const EVENT: &str = "event";
@@ -20,6 +20,16 @@ fn events(settings: &Settings) -> Result<Vec<Event>> {
     Ok(groups.collect::<Result<Vec<_>, _>>()?.concat())
 }
 
+fn declaration(event: &'static str) -> Metric<'static> {
+    let metric = Metric::undeclared(event).per_thread();
+    match event.split(':').next() {
+        Some("instructions") => metric.meaning(Meaning::Cost).floor(10_000),
+        Some("cycles") => metric.meaning(Meaning::Cost),
+        _ if metric.measure == Measure::Nanoseconds => metric.meaning(Meaning::Cost),
+        _ => metric,
+    }
+}
+
 impl Plugin for CountersPlugin {
     fn flag(&self) -> Flag {
         Flag::new("counters", Role::Native, "Read perf counters around them").settings(SETTINGS)
@@ -34,7 +44,7 @@ impl Plugin for CountersPlugin {
         let counters = if events.is_empty() { Counters::usual() } else { Counters::new(events) }?;
         // The flag cannot list its metrics: they depend on the settings and the machine.
         for name in counters.metrics() {
-            handlers.declare(Metric::undeclared(name).per_thread());
+            handlers.declare(declaration(name));
         }
         handlers.add(counters)
     }

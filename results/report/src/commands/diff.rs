@@ -33,7 +33,8 @@ impl Args {
     pub fn execute(self) -> Result<u8> {
         let stored = [Stored::load(&self.base)?, Stored::load(&self.new)?];
         let [base, new] = stored.each_ref().map(Side::new);
-        let limits = self.limits.read(Catalog(&[&new.totals, &base.totals]))?;
+        let catalog = Catalog(&[&new.totals, &base.totals]);
+        let limits = self.limits.read(catalog)?;
         let dirs = [self.base, self.new];
         let all_units = self.all || matches!(self.format, Format::Json | Format::Html);
         let mut diff = Diff::new([&base, &new], &limits, all_units);
@@ -46,10 +47,10 @@ impl Args {
             loaded => loaded?,
         };
         if diff.verdict != Verdict::Refused {
-            diff.name_functions(&sources);
+            diff.name_functions(&sources, catalog);
         }
         if let Some(path) = &self.flamegraph {
-            stacks::save(stacks::differential(&sources, &diff)?.as_deref(), path)?;
+            stacks::save(stacks::differential(&sources, &diff, catalog)?.as_deref(), path)?;
         }
         diff.warnings.iter().for_each(|warning| say("warning", &view::printable(warning)));
         diff.problems.iter().for_each(|problem| say("error", &view::printable(problem)));

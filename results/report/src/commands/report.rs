@@ -23,9 +23,9 @@ pub struct Args {
     /// Show only these actions, and only their stacks
     #[arg(long, value_name = "SEL")]
     select: Vec<String>,
-    /// What ranks native functions where the folders have both [default: instructions for --by
+    /// What ranks native functions where the folders have several metrics [default: instructions for --by
     /// symbol, samples for --flamegraph]
-    #[arg(long, value_parser = [INSTRUCTIONS, SAMPLES])]
+    #[arg(long)]
     metric: Option<String>,
     /// How to print the results
     #[arg(long, default_value = "table")]

@@ -174,8 +174,7 @@ impl Limits {
     pub fn exceeded(&self, metric: Metric, limits: &[Growth], amounts: Amounts) -> Option<Growth> {
         let floor = |limit| match (self.floors.get(metric.name), limit) {
             (Some(&floor), _) => floor,
-            (None, Growth::Percent(_)) if metric.name.contains("instructions") => 10_000,
-            (None, Growth::Percent(_)) if Measure::of(metric) == Measure::Time => 1_000_000,
+            (None, Growth::Percent(_)) if metric.floor > 0 => metric.floor,
             (None, _) => i64::MIN,
         };
         let (base, new) = (amounts.base.unwrap_or(0), amounts.new?);

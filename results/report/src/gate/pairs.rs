@@ -15,7 +15,9 @@ pub struct Side<'a> {
 impl<'a> Side<'a> {
     pub fn new(stored: &'a Stored) -> Self {
         let actions = stored.actions();
-        Self { totals: Report { actions: actions.totals(), ..stored.head.clone() }, actions }
+        let mut totals = Report { actions: actions.totals(), ..stored.head.clone() };
+        crate::earlier::add_facts(&mut totals);
+        Self { totals, actions }
     }
 
     fn kinds(&self) -> BTreeSet<&'a str> {

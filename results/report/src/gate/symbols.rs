@@ -1,10 +1,10 @@
 //! The native functions behind each change.
 
 use super::{Amounts, Change, Diff};
+use crate::Catalog;
 use crate::native::{Function, Native, POOLED_UNIT, Stack};
-use crate::view::{MOST_UNITS, Measure};
-use actprof_callgrind::SELF_INSTRUCTIONS;
-use actprof_stacks::SAMPLES;
+use crate::view::{MOST_UNITS, Measure, is_own};
+use actprof_core::{Meaning, Metric};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -53,21 +53,23 @@ fn by_action(side: &Native) -> ByAction<'_> {
 
 impl Change<'_> {
     /// Samples stand for time. Nothing says which function allocated, leaked or grew the IR.
-    pub fn is_explained_by(&self, source: &str) -> bool {
+    pub fn is_explained_by(&self, source: Metric) -> bool {
         let metric = self.metric.strip_prefix("self_").unwrap_or(self.metric);
-        metric == source || source == SAMPLES && self.measure == Measure::Time
+        metric == source.name
+            || source.meaning == Meaning::TimeSamples && self.measure == Measure::Time
     }
 }
 
 impl Diff<'_> {
     /// `sources` come from [`crate::native::load_pair`].
-    pub fn name_functions(&mut self, sources: &[[Native; 2]]) {
+    pub fn name_functions(&mut self, sources: &[[Native; 2]], catalog: Catalog) {
         for sides in sources {
-            let (source, actions) = (sides[0].metric, sides.each_ref().map(by_action));
+            let (source, actions) = (catalog.get(sides[0].metric), sides.each_ref().map(by_action));
             let mut is_used = false;
             for change in self.changes.iter_mut().filter(|change| change.is_explained_by(source)) {
                 if change.finding.doubt.is_none() {
-                    explain(change, sides, &actions, self.units.as_ref());
+                    let is_own = is_own(catalog.get(change.metric));
+                    explain(change, is_own, sides, &actions, self.units.as_ref());
                     is_used |= change.symbols.iter().any(|symbol| symbol.increase() != 0);
                 }
             }
@@ -80,18 +82,18 @@ impl Diff<'_> {
 
 fn explain(
     change: &mut Change,
+    is_own: bool,
     sides: &[Native; 2],
     actions: &[ByAction; 2],
     units: Option<&HashSet<&str>>,
 ) {
     let source = sides[0].metric;
-    let is_own = change.metric.starts_with("self_") || change.metric == SAMPLES;
     let stacks = actions.each_ref().map(|side| {
         let all = side.get(&(change.kind, change.name)).into_iter().flatten();
         Vec::from_iter(all.filter(|(_, is_innermost)| *is_innermost || !is_own).map(|at| at.0))
     });
     // A side on which the action ran but has no stacks did not measure its functions.
-    let is_same_metric = [source, SELF_INSTRUCTIONS].contains(&change.metric);
+    let is_same_metric = change.metric.trim_start_matches("self_") == source;
     let amounts = [change.finding.amounts.base, change.finding.amounts.new];
     let is_missing =
         |side: usize| stacks[side].is_empty() && amounts[side].is_some_and(|at| at > 0);

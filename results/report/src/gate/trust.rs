@@ -8,9 +8,6 @@ use serde::Serialize;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// The fact that says who counted the instructions.
-const COUNTER: &str = "instruction_counter";
-
 /// A fact of the environment on which the reports disagree.
 #[derive(Serialize)]
 pub struct Difference<'a> {
@@ -32,15 +29,10 @@ pub fn differences<'a>(base: &'a Report, new: &'a Report) -> Vec<Difference<'a>>
 /// Whether a metric moves with the fact even though the compiler is the same. The compiler's own
 /// version is not such a fact: it may be just what is being compared.
 fn bears_on(fact: &str, metric: Metric) -> bool {
-    let is_counted = matches!(metric.name, "instructions" | "self_instructions");
     match fact {
         "arch" | "libc" | "libc_settings" | "threading" => !metric.fault,
-        "valgrind" | "cpu_features" | "cpu_extensions" | "address_randomisation" | COUNTER => {
-            is_counted
-        }
         "cpu" | "cpu_count" => !(metric.exact || metric.fault),
-        "sampling_clock" => metric.name == "samples",
-        _ => false,
+        _ => metric.is_moved_by(fact),
     }
 }
 
@@ -49,12 +41,7 @@ impl Diff<'_> {
         for &Difference { fact, base, new } in &self.environment {
             let show = |value: Option<&Value>| value.map_or("not recorded".into(), view::fact);
             let text = format!("{fact} differs: {} in BASE, {} in NEW", show(base), show(new));
-            // Version 0.1 did not record its counter, which was always Callgrind.
-            let other_counter =
-                |value: &Value| !view::fact(value).to_lowercase().starts_with("callgrind");
-            let is_known = base.is_some() && new.is_some()
-                || fact == COUNTER && base.or(new).is_some_and(other_counter);
-            let is_held = is_known && !limits.ignored.contains(fact);
+            let is_held = base.is_some() && new.is_some() && !limits.ignored.contains(fact);
             match limits.metrics().into_iter().find(|metric| is_held && bears_on(fact, catalog.get(metric))) {
                 Some(metric) => self.problems.push(format!(
                     "{text}, so {metric} is not comparable; measure both alike, or pass --ignore {fact}"

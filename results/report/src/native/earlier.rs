@@ -3,7 +3,7 @@
 use actprof_callgrind::{INSTRUCTIONS, Profiles, SELF_INSTRUCTIONS, file_name};
 use actprof_core::select::print_name;
 use actprof_results::{Stored, Text};
-use actprof_stacks::FOLDED_FILE;
+use actprof_stacks::{FOLDED_FILE, SAMPLES};
 use actprof_stacks::{Function, POOLED_UNIT, Place, Stacks};
 use anyhow::{Context, Result, ensure};
 use std::fs::File;
@@ -18,7 +18,19 @@ fn open(path: &Path) -> Result<File> {
     Ok(file)
 }
 
-pub fn samples(dir: &Path, _: &mut Vec<String>) -> Result<Stacks> {
+/// The metrics that [`read`] can find stacks of.
+pub const METRICS: [&str; 2] = [INSTRUCTIONS, SAMPLES];
+
+/// Reads a folder that has no file of native functions for `metric`. It may add to the notes.
+pub fn read(metric: &str, dir: &Path, notes: &mut Vec<String>) -> Result<Stacks> {
+    match metric {
+        INSTRUCTIONS => instructions(dir, notes),
+        SAMPLES => samples(dir),
+        _ => Ok(Stacks::default()),
+    }
+}
+
+fn samples(dir: &Path) -> Result<Stacks> {
     let path = dir.join(FOLDED_FILE);
     if !path.is_file() {
         return Ok(Stacks::default());
@@ -29,7 +41,7 @@ pub fn samples(dir: &Path, _: &mut Vec<String>) -> Result<Stacks> {
 
 /// A profile also holds the actions nested in its own, without saying which they are. So only those
 /// of the innermost actions can be added up.
-pub fn instructions(dir: &Path, notes: &mut Vec<String>) -> Result<Stacks> {
+fn instructions(dir: &Path, notes: &mut Vec<String>) -> Result<Stacks> {
     let (mut stacks, mut outer) = (Stacks::default(), vec![]);
     if !dir.join("callgrind").is_dir() {
         return Ok(stacks);

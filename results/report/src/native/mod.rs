@@ -7,17 +7,16 @@ mod pairing;
 pub use actprof_stacks::{Binary, Function, Naming, POOLED_UNIT};
 pub(crate) use advice::file_name;
 
-use actprof_callgrind::INSTRUCTIONS;
-use actprof_results::Text;
+use actprof_results::{Text, lasting};
 use actprof_stacks::SAMPLES;
-use actprof_stacks::{INSTRUCTIONS_FILE, Place, SAMPLES_FILE, Stacks};
+use actprof_stacks::{Place, Stacks, file_of, metric_of};
 use anyhow::{Context, Result};
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 /// All that one source says of native functions.
 pub struct Native {
-    /// `samples` or `instructions`.
+    /// The metric whose amounts the stacks hold, from the file `native-METRIC.jsonl.gz`.
     pub metric: &'static str,
     /// False for instruction counts, whose stacks have one frame.
     pub has_callers: bool,
@@ -40,15 +39,14 @@ pub struct Stack {
     pub value: u64,
 }
 
-/// Reads a folder that has no file of native functions. It may add to the notes.
-type Fallback = fn(&Path, &mut Vec<String>) -> Result<Stacks>;
+/// The metrics for which one of the folders may have stacks.
+fn metrics_with_stacks(dirs: &[PathBuf]) -> BTreeSet<&'static str> {
+    let files = dirs.iter().flat_map(|dir| dir.read_dir()).flatten().flatten();
+    let named = files.filter_map(|file| metric_of(file.file_name().to_str()?).map(lasting));
+    named.chain(earlier::METRICS).collect()
+}
 
-const SOURCES: [(&str, &str, Fallback); 2] = [
-    (INSTRUCTIONS, INSTRUCTIONS_FILE, earlier::instructions),
-    (SAMPLES, SAMPLES_FILE, earlier::samples),
-];
-
-/// The sum of the folders for each source that any of them has, the exact one first.
+/// The sum of the folders for each source that any of them has, in the order of their metrics' names.
 pub fn load(dirs: &[PathBuf]) -> Result<Vec<Native>> {
     let mut all = read(dirs)?;
     all.iter_mut().for_each(Native::add_advice);
@@ -72,14 +70,14 @@ pub fn load_pair([base, new]: &[PathBuf; 2]) -> Result<Vec<[Native; 2]>> {
 /// As [`load`], before [`Native::add_advice`].
 pub(crate) fn read(dirs: &[PathBuf]) -> Result<Vec<Native>> {
     let mut all = vec![];
-    for (metric, file, fallback) in SOURCES {
+    for metric in metrics_with_stacks(dirs) {
         let (mut sum, mut notes) = (Stacks::default(), vec![]);
         for dir in dirs {
-            let path = dir.join(file);
+            let path = dir.join(file_of(metric));
             let damaged = || format!("cannot read {}; measure again, or remove it", path.display());
             sum.merge(match path.is_file() {
                 true => Stacks::read(&path).with_context(damaged)?,
-                false => fallback(dir, &mut notes)?,
+                false => earlier::read(metric, dir, &mut notes)?,
             });
         }
         all.extend((!sum.places.is_empty()).then(|| Native::new(metric, sum, notes)));
@@ -102,7 +100,8 @@ impl Native {
             }));
         }
         let (functions, binaries) = (sum.functions, sum.binaries);
-        Self { metric, has_callers: metric == SAMPLES, functions, stacks, notes, binaries }
+        let has_callers = metric == SAMPLES || stacks.iter().any(|stack| stack.frames.len() > 1);
+        Self { metric, has_callers, functions, stacks, notes, binaries }
     }
 
     /// Notes what would name the functions that have no name.

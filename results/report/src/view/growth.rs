@@ -2,16 +2,18 @@
 
 use super::{Measure, count, value};
 use crate::Catalog;
-use actprof_core::Metric;
 use actprof_core::select::print_name;
+use actprof_core::{Meaning, Metric};
 use actprof_results::{Report, Row};
 use std::collections::BTreeMap;
 
-const SIZE: &str = "size_before";
-const CHANGED: &str = "changed";
-/// The costs to explain, the steadiest first.
-const COSTS: [&str; 6] =
-    ["instructions", "wall_ns", "task-clock", "cycles", "samples", "alloc_bytes"];
+/// The metrics that the findings are made of.
+#[derive(Clone, Copy)]
+struct Sources<'a> {
+    size: &'a str,
+    changed: Option<&'a str>,
+    cost: Metric<'a>,
+}
 
 /// A fit needs this many units, the largest this many times the size of the smallest.
 const FEWEST_UNITS: usize = 4;
@@ -47,9 +49,9 @@ fn fit(mut points: Vec<(f64, f64)>) -> Option<Fit> {
     Some(Fit { exponent: both / across, quality: both * both / (across * up), units: points.len() })
 }
 
-fn growth(name: &str, rows: &[&Row], cost: Metric) -> Option<String> {
+fn growth(name: &str, rows: &[&Row], Sources { size, cost, .. }: Sources) -> Option<String> {
     let point = |row: &&Row| {
-        let size = row.metrics.get(SIZE)? as f64 / row.runs as f64;
+        let size = row.metrics.get(size)? as f64 / row.runs as f64;
         Some((size, row.metrics.get(cost.name)? as f64 / (row.runs as f64 + row.repeats as f64)))
     };
     let Fit { exponent, quality, units } = fit(rows.iter().filter_map(point).collect())?;
@@ -68,9 +70,9 @@ fn growth(name: &str, rows: &[&Row], cost: Metric) -> Option<String> {
 }
 
 /// What a row's runs that changed nothing have cost, if that was measured.
-fn unchanged_cost(row: &Row, cost: Metric) -> Option<i64> {
+fn unchanged_cost(row: &Row, Sources { changed, cost, .. }: Sources) -> Option<i64> {
     row.metrics.get(&format!("unchanged_{}", cost.name)).or_else(|| {
-        match row.metrics.get(CHANGED)? {
+        match row.metrics.get(changed?)? {
             0 => row.metrics.get(cost.name),
             changed => (changed as u64 == row.runs).then_some(0),
         }
@@ -78,22 +80,23 @@ fn unchanged_cost(row: &Row, cost: Metric) -> Option<i64> {
 }
 
 /// Only for actions of one kind, since those of several hold each other.
-fn waste(actions: &BTreeMap<(&str, &str), Vec<&Row>>, kind: &str, cost: Metric) -> Option<String> {
+fn waste(actions: &BTreeMap<(&str, &str), Vec<&Row>>, kind: &str, from: Sources) -> Option<String> {
+    let cost = from.cost;
     let of_kind = || actions.iter().filter(|(key, _)| key.0 == kind);
     let sum = |rows: &[&Row], of: &dyn Fn(&Row) -> Option<i64>| {
         rows.iter().filter_map(|row| of(row)).fold(0, i64::saturating_add)
     };
     let mut wasted: Vec<_> =
-        of_kind().map(|(key, rows)| (sum(rows, &|row| unchanged_cost(row, cost)), key.1)).collect();
+        of_kind().map(|(key, rows)| (sum(rows, &|row| unchanged_cost(row, from)), key.1)).collect();
     wasted.retain(|&(amount, _)| amount > 0);
     wasted.sort_by(|a, b| b.cmp(a));
     let rows: Vec<_> = of_kind().flat_map(|(_, rows)| rows).copied().collect();
     let (amount, whole) = (
-        sum(&rows, &|row| unchanged_cost(row, cost)),
+        sum(&rows, &|row| unchanged_cost(row, from)),
         sum(&rows, &|row| row.metrics.get(cost.name)),
     );
     let bound =
-        if rows.iter().all(|row| unchanged_cost(row, cost).is_some()) { "" } else { "at least " };
+        if rows.iter().all(|row| unchanged_cost(row, from).is_some()) { "" } else { "at least " };
     let shown = |amount| value(Measure::of(cost), amount);
     let most = wasted
         .iter()
@@ -113,24 +116,25 @@ fn waste(actions: &BTreeMap<(&str, &str), Vec<&Row>>, kind: &str, cost: Metric) 
 
 /// Whether [`findings`] can have anything to say, which a report of totals is enough to tell.
 pub fn has_sizes(report: &Report) -> bool {
-    report.actions.iter().any(|row| row.metrics.get(SIZE).is_some())
+    let metrics = Catalog(&[report]).by_rank(&report.actions);
+    metrics.iter().any(|metric| metric.meaning == Meaning::InputSize)
 }
 
 /// The lines to print under a table, for a report with sizes and a cost, in a row for each unit.
 pub fn findings(report: &Report) -> Vec<String> {
-    let sized = || {
-        report
-            .actions
-            .iter()
-            .filter(|row| row.runs > 0 && row.metrics.get(SIZE).is_some() && !row.is_partial(SIZE))
-    };
-    let Some(cost) =
-        COSTS.into_iter().find(|cost| sized().any(|row| row.metrics.get(cost).is_some()))
-    else {
+    let metrics = Catalog(&[report]).by_rank(&report.actions);
+    let named = |meaning| metrics.iter().find(|at| at.meaning == meaning).map(|at| at.name);
+    let Some(size) = named(Meaning::InputSize) else { return vec![] };
+    let is_sized = |row: &&Row| row.metrics.get(size).is_some() && !row.is_partial(size);
+    let sized = || report.actions.iter().filter(is_sized).filter(|row| row.runs > 0);
+    let Some(&cost) = metrics.iter().find(|metric| {
+        matches!(metric.meaning, Meaning::Cost | Meaning::TimeSamples)
+            && sized().any(|row| row.metrics.get(metric.name).is_some())
+    }) else {
         return vec![];
     };
-    let (reports, mut actions) = ([report], BTreeMap::<_, Vec<_>>::new());
-    let cost = Catalog(&reports).get(cost);
+    let from = Sources { size, changed: named(Meaning::ChangingRuns), cost };
+    let mut actions = BTreeMap::<_, Vec<_>>::new();
     for row in sized().filter(|row| row.metrics.get(cost.name).is_some() && !row.inflated) {
         actions.entry((&*row.kind, &*row.name)).or_default().push(row);
     }
@@ -138,8 +142,8 @@ pub fn findings(report: &Report) -> Vec<String> {
     kinds.dedup();
     let grown = actions
         .iter()
-        .filter_map(|((kind, name), rows)| growth(&print_name(kind, name), rows, cost));
-    grown.chain(kinds.into_iter().filter_map(|kind| waste(&actions, kind, cost))).collect()
+        .filter_map(|((kind, name), rows)| growth(&print_name(kind, name), rows, from));
+    grown.chain(kinds.into_iter().filter_map(|kind| waste(&actions, kind, from))).collect()
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What a share is a share of.
 
 use super::{Measure, value};
-use actprof_core::{Merge, Metric};
+use actprof_core::{Meaning, Merge, Metric};
 use actprof_results::Row;
 
 /// The kind of the action around all else that a compiler does.
@@ -20,7 +20,7 @@ pub struct Whole<'a> {
 
 /// Whether each part of the metric belongs to one action only, so that nested actions add up.
 pub fn is_own(metric: Metric) -> bool {
-    metric.name.starts_with("self_") || metric.fault || metric.name == actprof_stacks::SAMPLES
+    metric.name.starts_with("self_") || metric.fault || metric.meaning == Meaning::TimeSamples
 }
 
 impl<'a> Whole<'a> {

@@ -1,10 +1,11 @@
 //! The metrics that a page offers, and which columns hold them.
 
+use crate::Catalog;
 use crate::view::Measure;
 use crate::view::actions::Counter;
 use crate::view::share::{SELECTED, Whole, is_own};
-use actprof_core::{Merge, Metric};
-use actprof_results::{Report, Row};
+use actprof_core::{Meaning, Merge, Metric};
+use actprof_results::{Report, Rerun, Row};
 use serde::Serialize;
 
 /// A metric together with its `self_` part, which a reader chooses as one.
@@ -16,6 +17,9 @@ pub struct Offered {
     is_peak: bool,
     is_fault: bool,
     is_counter: bool,
+    is_time_samples: bool,
+    is_input_size: bool,
+    rerun: Option<Rerun>,
     overlaps: bool,
     /// Indices of columns. `own` is `total` unless nested actions make them differ.
     pub own: usize,
@@ -50,6 +54,7 @@ pub fn offered(
     let shown = reports.last().map_or(&[][..], |report| &report.actions);
     let named = |name: &str| ranked.iter().copied().find(|metric| metric.name == name);
     let is_part = |metric: &&Metric| metric.name.strip_prefix("self_").and_then(named).is_some();
+    let newest_first = Vec::from_iter(reports.iter().rev().copied());
     let mut all = vec![];
     for &metric in ranked.iter().filter(|metric| !is_part(metric)) {
         let (own_name, total) = (format!("self_{}", metric.name), COLUMNS_EACH * all.len());
@@ -62,6 +67,9 @@ pub fn offered(
             is_peak,
             is_fault: metric.fault,
             is_counter: false,
+            is_time_samples: metric.meaning == Meaning::TimeSamples,
+            is_input_size: metric.meaning == Meaning::InputSize,
+            rerun: Catalog(&newest_first).rerun(metric.name),
             overlaps: own.is_none() && !is_own(metric) && !is_peak,
             own: total + usize::from(own.is_some() && rows().any(differs)),
             total,
@@ -79,6 +87,9 @@ pub fn offered(
             is_peak: false,
             is_fault: false,
             is_counter: true,
+            is_time_samples: false,
+            is_input_size: false,
+            rerun: None,
             overlaps: false,
             own: total,
             total,

@@ -46,6 +46,10 @@ interface Metric {
   isFault: boolean;
   /** Whether it counts runs, skips or repeats, which every row has. */
   isCounter: boolean;
+  /** Whether its stacks can explain a change in a time. */
+  isTimeSamples: boolean;
+  isInputSize: boolean;
+  rerun: Rerun | null;
   /** Whether an action's amount holds those of the actions inside, with no way to take them out. */
   overlaps: boolean;
   /** Indices of columns. `own` leaves out nested actions where that is known, and else is `total`. */
@@ -54,6 +58,13 @@ interface Metric {
   doubts: number;
   /** The amount that is 100%, and what it is. */
   whole: [number, string] | null;
+}
+
+/** How `actprof run` measures something: each selector follows the flag once for each suffix. */
+interface Rerun {
+  flag: string;
+  suffixes: string[];
+  settings: string[];
 }
 
 interface Action {

@@ -6,22 +6,11 @@ import { own } from "page/data/sums.js";
 import { printable } from "page/widgets/format.js";
 
 /**
- * A result does not store which flag gave a metric.
- * @type {[RegExp, string][]}
+ * A flag that takes a selector and nothing else.
+ * @param {string} flag
+ * @returns {Rerun}
  */
-const FLAGS = [
-  [/^samples$/, "--flamegraph"],
-  [/^instructions$/, "--instructions"],
-  [/^(size_before|size_after|changed)$/, "--size"],
-  [/^(alloc_count|alloc_bytes|retained_bytes|peak_bytes)$/, "--heap"],
-  [/^leaked_bytes$/, "--leaks"],
-  [/^races$/, "--races"],
-  [/^(task-clock|page-faults|cycles)|:u$/, "--counters"],
-];
-
-/** @param {Metric} metric */
-export const flagFor = (metric) =>
-  FLAGS.find(([names]) => names.test(metric.name))?.[1] ?? "--time";
+export const plainFlag = (flag) => ({ flag, suffixes: [""], settings: [] });
 
 /**
  * A word for a shell. What cannot be shown is spelt as its bytes, so that the word stays the same.
@@ -81,14 +70,18 @@ const withFlag = (flag, selectors) =>
 /**
  * Compiles again with a flag on the selection, into another folder so that this result stays.
  * @param {Choice} choice
- * @param {string} flag
+ * @param {Rerun} rerun
  */
-export function runCommand(choice, flag) {
+export function runCommand(choice, { flag, suffixes, settings }) {
   const { command, unitKind } = page.sources[page.sources.length - 1];
-  const flags = withFlag(flag, selectorsFor(choice));
+  const values = selectorsFor(choice).flatMap((text) =>
+    text.startsWith("!") ? [text] : suffixes.map((suffix) => text + suffix),
+  );
+  const flags = withFlag(flag, values);
   if (flags.length === 0 || command.length === 0) return "";
   const unit = unitKind ? ["--unit", unitKind] : [];
-  return shellLine(["actprof", "run", "-o", "actprof-rerun", ...unit, ...flags, "--", ...command]);
+  const start = ["actprof", "run", "-o", "actprof-rerun", ...unit];
+  return shellLine([...start, ...flags, ...settings, "--", ...command]);
 }
 
 /**

@@ -63,7 +63,7 @@ function reportColumns(choice, facet) {
   // The other metrics know nothing of native functions.
   const others = choice.symbol < 0 ? page.metrics.filter((other) => other !== metric) : [];
   const [first] = others.filter((other) => !other.isCounter);
-  const sizes = others.filter(({ name }) => name === "size_before" && choice.action >= 0);
+  const sizes = others.filter((other) => other.isInputSize && choice.action >= 0);
   const wanted = facet === "action" ? [first, runs, ...others] : [...sizes, first, runs];
   for (const other of [...new Set(wanted)]
     .filter((at) => others.includes(at))

@@ -1,6 +1,6 @@
 // How to get back from the page to the compiler: commands, and the reproducers that were saved.
 
-import { flagFor, reportCommand, runCommand, shellLine } from "page/data/commands.js";
+import { plainFlag, reportCommand, runCommand, shellLine } from "page/data/commands.js";
 import { nameOf } from "page/data/names.js";
 import { counter, hasSeveralFiles, page } from "page/data/result.js";
 import { TAKEN, verdicts } from "page/data/selection.js";
@@ -13,11 +13,11 @@ const MOST_REPRODUCERS = 6;
 
 /** @type {Record<string, (choice: Choice) => string>} */
 const PURPOSES = {
-  measure: (choice) => runCommand(choice, flagFor(choice.metric)),
-  sample: (choice) => runCommand(choice, "--flamegraph"),
-  count: (choice) => runCommand(choice, "--instructions"),
-  "save IR": (choice) => runCommand(choice, "--dump"),
-  debug: (choice) => runCommand(choice, "--break"),
+  measure: (choice) => runCommand(choice, choice.metric.rerun ?? plainFlag("--time")),
+  sample: (choice) => runCommand(choice, plainFlag("--flamegraph")),
+  count: (choice) => runCommand(choice, plainFlag("--instructions")),
+  "save IR": (choice) => runCommand(choice, plainFlag("--dump")),
+  debug: (choice) => runCommand(choice, plainFlag("--break")),
   print: reportCommand,
 };
 

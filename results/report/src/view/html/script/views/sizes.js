@@ -1,14 +1,14 @@
 // What sizes say of costs: the findings, and the picked action's cost against its input's size.
 
 import { nameOf, titleOf } from "page/data/names.js";
-import { counter, isDiff, metricNamed, page, runs } from "page/data/result.js";
+import { counter, isDiff, page, runs } from "page/data/result.js";
 import { printAction } from "page/data/selector.js";
 import { total } from "page/data/sums.js";
 import { choose, NOTHING, state } from "page/state.js";
 import { button, byId, element, fill } from "page/widgets/dom.js";
 import { amount, count } from "page/widgets/format.js";
 
-const size = metricNamed("size_before");
+const size = page.metrics.find((metric) => metric.isInputSize);
 const PLOT = { width: 360, height: 190, left: 78, right: 345, top: 12, bottom: 160 };
 const MOST_POINTS = 500;
 

@@ -58,21 +58,22 @@ function step(choice, noun, { name, title = name, aside }, [base, now]) {
  */
 function nativeStep(onUnit, direction, isOwn) {
   const isTime = onUnit.metric.measure === "time";
-  const metric = (isTime && metricNamed("samples")) || onUnit.metric;
+  const metric = (isTime && page.metrics.find((other) => other.isTimeSamples)) || onUnit.metric;
   const profile = profileOf(metric);
   const nothing = (/** @type {string} */ reason) =>
     element("div", { class: "step faint" }, element("span", {}, "native function"), reason);
   if (!profile) {
-    const flag = isTime ? "--flamegraph" : metric.name === "instructions" && "--instructions";
     return nothing(
-      flag ? `Run both sides with ${flag} to see it.` : `None is recorded for ${titleOf(metric)}.`,
+      isTime
+        ? "Run both sides with --flamegraph to see it."
+        : `None is recorded for ${titleOf(metric)}.`,
     );
   }
   const [base, now] = grandTotal({ ...onUnit, metric });
   // Work that is not known by unit must be too little to pass for the cause.
   const isKnown = 10 * unexplained(profile, { ...onUnit, metric }) <= Math.abs(increase(base, now));
   const choice = { ...onUnit, metric, unit: isKnown ? onUnit.unit : -1 };
-  const self = selfByFunction(profile, choice, isOwn || (metric.name === "samples" && !isTime));
+  const self = selfByFunction(profile, choice, isOwn || (metric.isTimeSamples && !isTime));
   const amounts = grandTotal({ ...choice, metric: onUnit.metric });
   if (self.some((side, at) => amounts[at] > 0 && side.every((amount) => amount === 0))) {
     return nothing(`One side has no ${titleOf(metric)} by function here.`);
