@@ -56,6 +56,7 @@ pub fn handlers(
             continue;
         }
         let (added, declared) = handlers.into_parts();
+        let follows = added.iter().any(|handler| handler.follows_handouts());
         inner.extend(added);
         for metric in &declared {
             sink.note(
@@ -66,7 +67,7 @@ pub fn handlers(
         let per_thread = flag.metrics.iter().chain(&declared).filter(|metric| metric.per_thread);
         let per_thread: Vec<_> = per_thread.map(|metric| metric.name).collect();
         if !per_thread.is_empty() {
-            outer.push(Box::new(Only::new(selection()?, Handoff::new(&flag, per_thread))));
+            outer.push(Box::new(Only::new(selection()?, Handoff::new(&flag, per_thread, follows))));
         }
     }
     outer.append(&mut inner);

@@ -49,6 +49,7 @@ pub struct Action<'a> {
     pub(crate) ticket: u64,
     pub(crate) stack: Option<&'a Stack>,
     pub(crate) ir: Option<&'a dyn Ir>,
+    pub(crate) is_piece: bool,
 }
 
 impl<'a> Action<'a> {
@@ -62,7 +63,7 @@ impl<'a> Action<'a> {
         is_extra: bool,
     ) -> Self {
         let scope = is_extra.then(Scope::extra);
-        Self { site, unit, scope, hints, sink, ticket: 0, stack: None, ir: None }
+        Self { site, unit, scope, hints, sink, ticket: 0, stack: None, ir: None, is_piece: false }
     }
 
     /// Its kind and name.
@@ -94,6 +95,13 @@ impl<'a> Action<'a> {
     #[inline]
     pub fn is_extra(&self) -> bool {
         self.scope.is_some_and(Scope::is_extra)
+    }
+
+    /// Whether this is no run of its own, but a piece of a run's work that another thread does. Only
+    /// sinks, and handlers that [follow handouts](crate::Handler::follows_handouts), see those.
+    #[inline]
+    pub fn is_piece(&self) -> bool {
+        self.is_piece
     }
 
     /// Adds to a metric of this action's row. Call it from `begin` or `end`.

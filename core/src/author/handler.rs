@@ -49,6 +49,12 @@ pub trait Handler: Send + Sync {
         Wishes::default()
     }
 
+    /// Whether to get a `begin` and an `end` also around each [piece](Action::is_piece) of an action's
+    /// work that another thread does. That suits a count of one thread's work. Asked once.
+    fn follows_handouts(&self) -> bool {
+        false
+    }
+
     /// Asked once per site.
     fn interest(&self, site: &Site) -> Interest {
         Interest::Always

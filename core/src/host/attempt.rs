@@ -1,11 +1,15 @@
 //! The calls to the handlers at the two edges of an attempt.
 
 use super::stack::Shared;
-use crate::{Action, Bookkeeping, Outcome};
+use crate::{Action, Bookkeeping, Hook, Outcome};
 
 /// Tells the `selected` handlers, and sets each one's bit in `begun`.
 #[inline(always)]
-pub fn begin(stack: &Shared, action: &Action, selected: u64, begun: &mut u64) {
+pub fn begin(hook: &Hook, action: &Action, selected: u64, begun: &mut u64) {
+    let stack = &*hook.stack.0;
+    if selected & stack.followers != 0 {
+        stack.following.begin(action, hook.site.clone(), selected & stack.followers);
+    }
     for (bit, handler) in stack.each(selected) {
         handler.begin(action);
         *begun |= bit;
@@ -15,6 +19,15 @@ pub fn begin(stack: &Shared, action: &Action, selected: u64, begun: &mut u64) {
 /// Tells the handlers in `begun`, innermost first.
 #[inline(always)]
 pub fn end(stack: &Shared, action: &Action, begun: &mut u64, outcome: Outcome) {
+    tell_end(stack, action, begun, outcome);
+    if stack.followers != 0 {
+        stack.following.end(action);
+    }
+}
+
+/// The calls to the handlers in [`end`].
+#[inline(always)]
+pub fn tell_end(stack: &Shared, action: &Action, begun: &mut u64, outcome: Outcome) {
     // Each bit is cleared first: if a handler panics, the caller's `drop` goes on with the next one.
     while let Some(index) = begun.checked_ilog2() {
         *begun ^= 1 << index;
@@ -38,9 +51,9 @@ impl<'a> Plain<'a> {
     }
 
     #[inline(always)]
-    pub fn begin(&mut self, selected: u64) {
+    pub fn begin(&mut self, hook: &Hook) {
         self.action.ticket = self.action.sink.started(&self.action);
-        begin(self.stack, &self.action, selected, &mut self.begun);
+        begin(hook, &self.action, hook.watchers, &mut self.begun);
     }
 
     #[inline(always)]

@@ -72,7 +72,7 @@ impl Hook {
         let unit = FreedAsBookkeeping(unit.into_unit());
         let hints = Hints { frame: Some(std::ptr::from_ref(&unit).addr()), ..Hints::default() };
         let mut attempt = Plain::new(&self.stack.0, view(self, &unit.0, None, &hints));
-        attempt.begin(self.watchers);
+        attempt.begin(self);
         drop(bookkeeping);
         let result = body();
         attempt.end(Outcome::Done);

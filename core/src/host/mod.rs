@@ -8,6 +8,7 @@
 //! no handler wants is a load and a branch.
 
 mod attempt;
+mod handout;
 mod hook;
 mod into_unit;
 mod open;
@@ -16,6 +17,7 @@ mod sink;
 mod stack;
 
 pub use crate::bookkeeping::Bookkeeping;
+pub use handout::{Handout, Piece};
 pub use hook::{Hook, Work};
 pub use into_unit::IntoUnit;
 pub use open::{Admission, Open};

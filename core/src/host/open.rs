@@ -127,11 +127,11 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
             return;
         }
         let mut action = view(&self.hook, &self.unit, self.scope.as_ref(), &self.hints);
-        let (stack, begun) = (&*self.hook.stack.0, self.begun.insert(0));
+        let begun = self.begun.insert(0);
         action.ir = ir;
         self.ticket = action.sink.started(&action);
         action.ticket = self.ticket;
-        attempt::begin(stack, &action, self.selected, begun);
+        attempt::begin(&self.hook, &action, self.selected, begun);
     }
 
     /// Calls the handlers' `end`, innermost first.
@@ -213,6 +213,7 @@ pub(super) fn view<'a>(
         ticket: 0,
         stack: Some(&hook.stack),
         ir: None,
+        is_piece: false,
     }
 }
 

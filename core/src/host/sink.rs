@@ -98,7 +98,10 @@ impl Sink for Totals {
     }
 
     fn ended(&self, action: &Action) {
-        self.update(action, |row| if action.is_extra() { row.repeats += 1 } else { row.runs += 1 });
+        let count = u64::from(!action.is_piece());
+        self.update(action, |row| {
+            *if action.is_extra() { &mut row.repeats } else { &mut row.runs } += count;
+        });
     }
 
     fn skipped(&self, action: &Action) {

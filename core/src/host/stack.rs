@@ -1,3 +1,4 @@
+use super::handout::Following;
 use crate::{Abilities, Action, Bookkeeping, Error, Handler, Hook, Scope, Sink, Site};
 use crate::{UnitKind, Wishes};
 use std::sync::Arc;
@@ -16,6 +17,8 @@ pub(crate) struct Shared {
     pub vetoers: u64,
     pub repeaters: u64,
     pub listeners: u64,
+    pub followers: u64,
+    pub following: Following,
     wishes: Wishes,
     pub top: Scope,
     finished: AtomicBool,
@@ -77,10 +80,11 @@ impl StackBuilder {
             sink.warn(&format!("a stack holds {MAX_HANDLERS} handlers; the rest are left out"));
             handlers.truncate(MAX_HANDLERS);
         }
-        let mask = |needs: fn(Abilities) -> bool| {
-            handlers.iter().enumerate().map(|(i, h)| u64::from(needs(h.needs())) << i).sum()
+        let mask = |holds: fn(&dyn Handler) -> bool| {
+            handlers.iter().enumerate().map(|(i, h)| u64::from(holds(&**h)) << i).sum()
         };
-        let (vetoers, repeaters) = (mask(|needs| needs.skip), mask(|needs| needs.repeat));
+        let (vetoers, repeaters) = (mask(|h| h.needs().skip), mask(|h| h.needs().repeat));
+        let followers = mask(|handler| handler.follows_handouts());
         let (top, finished) = (Scope::compilation(), AtomicBool::new(false));
         let (mut wishes, mut listeners) = (Wishes::default(), 0);
         for (index, own) in handlers.iter().map(|handler| handler.wishes()).enumerate() {
@@ -98,6 +102,8 @@ impl StackBuilder {
             vetoers,
             repeaters,
             listeners,
+            followers,
+            following: Following::default(),
             wishes,
             top,
             finished,

@@ -31,6 +31,10 @@ impl<H: Handler + ?Sized> Handler for Only<H> {
         self.inner.needs()
     }
 
+    fn follows_handouts(&self) -> bool {
+        self.inner.follows_handouts()
+    }
+
     fn interest(&self, site: &Site) -> Interest {
         match self.selection.interest(site) {
             _ if self.selection.encloses(site) => Interest::AskInScope,

@@ -88,7 +88,8 @@ impl Selection {
         included
     }
 
-    pub(crate) fn matching(&self, action: &Action) -> impl Iterator<Item = &Selector> {
+    /// The selectors that match the action, without the exclusions.
+    pub fn matching(&self, action: &Action) -> impl Iterator<Item = &Selector> {
         let fitting = self.candidates(action.site()).filter(|(index, _)| self.fits(*index, action));
         fitting.map(|(_, selector)| selector)
     }
@@ -109,7 +110,7 @@ impl Selection {
 
     /// Tells the sink of the selectors for which this action is the first match.
     #[inline]
-    pub(crate) fn note_matches(&self, action: &Action) {
+    pub fn note_matches(&self, action: &Action) {
         if !self.all_noted.load(Relaxed) {
             self.note_first_matches(action);
         }

@@ -155,7 +155,7 @@ impl Selector {
     }
 
     /// Whether it spells out the name.
-    pub(crate) fn is_literal(&self) -> bool {
+    pub fn is_literal(&self) -> bool {
         matches!(&self.inner.name, Name::Glob(glob) if !has_wildcard(glob))
     }
 }

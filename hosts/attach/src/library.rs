@@ -89,6 +89,11 @@ impl Library {
         self.address(want).map(Function)
     }
 
+    /// Whether this copy has the function, in a form that [`Self::redirect`] can redirect.
+    pub fn can_redirect(&self, want: &Want) -> bool {
+        self.symbol(want).is_some_and(|symbol| symbol.2.is_some())
+    }
+
     /// Sends the calls of a function to `value`. A function that this copy lacks is no error.
     ///
     /// # Safety

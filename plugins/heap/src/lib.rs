@@ -91,6 +91,10 @@ impl Heap {
 }
 
 impl Handler for Heap {
+    fn follows_handouts(&self) -> bool {
+        true
+    }
+
     fn begin(&self, _: &Action) {
         self.open.push(self.tally().start());
     }

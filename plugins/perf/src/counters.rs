@@ -124,6 +124,10 @@ fn record(action: &Action, metric: &'static str, reading: Option<Reading>) {
 }
 
 impl Handler for Counters {
+    fn follows_handouts(&self) -> bool {
+        true
+    }
+
     fn begin(&self, action: &Action) {
         let thread = &mut *self.threads.get_or_default().borrow_mut();
         // The slot may come from a thread that has ended, or from before a fork.

@@ -9,6 +9,7 @@ mod fold;
 mod function;
 mod ir;
 mod layout;
+mod pool;
 mod shown;
 mod sites;
 mod snapshot;
@@ -90,6 +91,7 @@ fn attach(library: &'static Library) -> Result<(), Mismatch> {
         library.redirect(&MAKE_CONTEXT, MakeContext(mlir))?;
         library.redirect(&RUN_PASS_MANAGER, RunPassManager(mlir))?;
         fold::redirect(mlir);
+        pool::redirect(mlir);
         library.redirect(&EMIT, snapshot::Silencer)
     }
 }

@@ -41,6 +41,16 @@ actprof_attach::wants! {
     FOLD_WITH_CONSTANTS: MayRedirect "Operation::fold(operands)" =
         "_ZN4mlir9Operation4foldEN4llvm8ArrayRefINS_9AttributeEEERNS1_15SmallVectorImplINS_12OpFoldResultEEE";
 
+    /// For following a pass's work to the thread pool.
+    LOOP_BEGIN: MayRedirect "ParallelDiagnosticHandler" =
+        "_ZN4mlir25ParallelDiagnosticHandlerC1EPNS_11MLIRContextE" | "_ZN4mlir25ParallelDiagnosticHandlerC2EPNS_11MLIRContextE";
+    LOOP_END: MayRedirect "~ParallelDiagnosticHandler" =
+        "_ZN4mlir25ParallelDiagnosticHandlerD1Ev" | "_ZN4mlir25ParallelDiagnosticHandlerD2Ev";
+    LOOP_ELEMENT_BEGIN: MayRedirect "ParallelDiagnosticHandler::setOrderIDForThread" =
+        "_ZN4mlir25ParallelDiagnosticHandler19setOrderIDForThreadEm";
+    LOOP_ELEMENT_END: MayRedirect "ParallelDiagnosticHandler::eraseOrderIDForThread" =
+        "_ZN4mlir25ParallelDiagnosticHandler21eraseOrderIDForThreadEv";
+
     /// For showing the IR to handlers, and for lines as units.
     FINGERPRINT: Address "OperationFingerPrint" =
         "_ZN4mlir20OperationFingerPrintC1EPNS_9OperationEb" | "_ZN4mlir20OperationFingerPrintC2EPNS_9OperationEb";

@@ -151,6 +151,10 @@ impl Worker {
 }
 
 impl Handler for Instructions {
+    fn follows_handouts(&self) -> bool {
+        true
+    }
+
     fn begin(&self, action: &Action) {
         running::with_worker(|held| {
             if held.is_none() {

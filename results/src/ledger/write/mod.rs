@@ -242,7 +242,8 @@ impl Sink for Ledger {
         local.depth = local.depth.saturating_sub(1);
         let thread = local.node.filter(|_| local.generation == fork_generation());
         let Some(thread) = thread.and_then(|at| self.node::<{ thread::OPEN }>(at)) else { return };
-        if let Some(row) = self.node::<{ row::SIZE }>(row_of(action)) {
+        if let Some(row) = self.node::<{ row::SIZE }>(row_of(action)).filter(|_| !action.is_piece())
+        {
             increment(&row[if action.is_extra() { row::REPEATS } else { row::RUNS }]);
             if action.scope().is_some_and(Scope::is_inflated) {
                 row[row::INFLATED].store(1, Relaxed);
