@@ -34,72 +34,21 @@ pub fn forget(view: usize) {
 pub fn install_handler() {}
 
 #[cfg(unix)]
-pub use handler::install as install_handler;
+pub fn install_handler() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| actprof_process::signals::claim(libc::SIGBUS, replace_page));
+}
 
 #[cfg(unix)]
-mod handler {
-    use super::*;
-    use libc::{SIGBUS, c_int, c_void, sigaction, siginfo_t};
-    use std::ptr::{null, null_mut};
-    use std::sync::{Once, OnceLock};
-
-    /// The earlier action, and the size of a page.
-    static EARLIER: OnceLock<(sigaction, usize)> = OnceLock::new();
-
-    pub fn install() {
-        static ONCE: Once = Once::new();
-        // SAFETY: the structures are plain data, and the handler has the type that its flags say.
-        ONCE.call_once(|| unsafe {
-            let mut earlier: sigaction = std::mem::zeroed();
-            sigaction(SIGBUS, null(), &mut earlier);
-            let _ = EARLIER.set((earlier, libc::sysconf(libc::_SC_PAGESIZE) as usize));
-            // The earlier handler keeps its mask and flags, but this one has to stay installed.
-            let mut action = earlier;
-            action.sa_sigaction = on_bus_error as *const () as usize;
-            action.sa_flags = earlier.sa_flags & !libc::SA_RESETHAND | libc::SA_SIGINFO;
-            sigaction(SIGBUS, &action, null_mut());
-        });
-    }
-
-    extern "C" fn on_bus_error(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-        let Some((earlier, page)) = EARLIER.get() else { return };
-        let errno = errno::errno();
-        // SAFETY: `info` is the kernel's, or null where a later handler passes the signal on.
-        let fault = unsafe { info.as_ref().filter(|info| info.si_code == libc::BUS_ADRERR) };
-        // SAFETY: a fault has an address.
-        if !fault.is_some_and(|info| replace_page(unsafe { info.si_addr() }, *page)) {
-            pass_on(earlier, signal, info, context);
-        }
-        errno::set_errno(errno);
-    }
-
-    fn replace_page(address: *mut c_void, page: usize) -> bool {
+unsafe fn replace_page(info: *mut libc::siginfo_t, _: *mut libc::c_void) -> bool {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: `info` is the kernel's. The page is an arena's, whose words may change at any time.
+    unsafe {
+        let (address, page) = ((*info).si_addr(), libc::sysconf(libc::_SC_PAGESIZE) as usize);
         let start = address.map_addr(|address| address / page * page);
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: the page is an arena's, whose words may change at any time.
-        is_arena(address.addr())
-            && unsafe { libc::mmap(start, page, access, flags, -1, 0) } == start
-    }
-
-    fn pass_on(earlier: &sigaction, signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-        type WithInfo = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
-        let handler = earlier.sa_sigaction;
-        // SAFETY: the earlier handler is called with the type that its flags say.
-        unsafe {
-            if [libc::SIG_DFL, libc::SIG_IGN].contains(&handler) {
-                sigaction(signal, earlier, null_mut());
-                libc::raise(signal);
-                return;
-            }
-            if earlier.sa_flags & libc::SA_RESETHAND != 0 {
-                libc::signal(signal, libc::SIG_DFL);
-            }
-            if earlier.sa_flags & libc::SA_SIGINFO != 0 {
-                std::mem::transmute::<usize, WithInfo>(handler)(signal, info, context);
-            } else {
-                std::mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal);
-            }
-        }
+        (*info).si_code == libc::BUS_ADRERR
+            && is_arena(address.addr())
+            && libc::mmap(start, page, access, flags, -1, 0) == start
     }
 }

@@ -1,7 +1,8 @@
 //! How the loaded files are protected, and writing to them all the same.
 
 use crate::{Error, PAGE};
-use libc::{PROT_EXEC, PROT_READ, PROT_WRITE, c_int, c_void};
+use actprof_process::files::{self, Segment};
+use libc::{PROT_EXEC, PROT_READ, PROT_WRITE, c_int};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -18,37 +19,20 @@ pub struct Segments {
 impl Segments {
     /// Asks the dynamic linker.
     pub fn now() -> Self {
-        let mut segments = Self { ranges: vec![] };
-        // SAFETY: the callback gets this very pointer, and only during the call.
-        unsafe { libc::dl_iterate_phdr(Some(Self::add_file), (&raw mut segments).cast()) };
-        segments
-    }
-
-    unsafe extern "C" fn add_file(
-        file: *mut libc::dl_phdr_info,
-        _: usize,
-        to: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the dynamic linker passes a file with that many headers, and `now` passes itself.
-        let (base, headers, segments) = unsafe {
-            let headers = std::slice::from_raw_parts((*file).dlpi_phdr, (*file).dlpi_phnum.into());
-            ((*file).dlpi_addr as usize, headers, &mut *to.cast::<Self>())
-        };
-        let of_type = |kind| {
-            headers.iter().filter(move |header| header.p_type == kind).map(|header| {
-                let start = base.wrapping_add(header.p_vaddr as usize);
-                (start..start.wrapping_add(header.p_memsz as usize), header.p_flags)
-            })
-        };
         // The dynamic linker leaves a last, partly covered page writable.
-        let sealed = of_type(libc::PT_GNU_RELRO).map(|(range, _)| range);
-        let pages = |range: Range<usize>| range.start / PAGE * PAGE..range.end / PAGE * PAGE;
-        segments.ranges.extend(sealed.map(|range| (pages(range), PROT_READ)));
-        segments.ranges.extend(of_type(libc::PT_LOAD).map(|(range, flags)| {
+        let sealed = |Segment { addresses, .. }| {
+            (addresses.start / PAGE * PAGE..addresses.end / PAGE * PAGE, PROT_READ)
+        };
+        let loaded = |Segment { addresses, flags, .. }| {
             let bits = [(libc::PF_R, PROT_READ), (libc::PF_W, PROT_WRITE), (libc::PF_X, PROT_EXEC)];
-            (range, bits.iter().filter(|bit| flags & bit.0 != 0).map(|bit| bit.1).sum())
-        }));
-        0
+            (addresses, bits.iter().filter(|bit| flags & bit.0 != 0).map(|bit| bit.1).sum())
+        };
+        let mut ranges = vec![];
+        files::each(|file| {
+            ranges.extend(file.segments(libc::PT_GNU_RELRO).map(sealed));
+            ranges.extend(file.segments(libc::PT_LOAD).map(loaded));
+        });
+        Self { ranges }
     }
 
     fn find(&self, address: usize) -> Option<&(Range<usize>, c_int)> {

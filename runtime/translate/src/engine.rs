@@ -8,7 +8,8 @@ use crate::routines::{self, MISSED, Registers, Slots};
 use crate::table::Table;
 use crate::trace::{self, Landmarks, Trace};
 use crate::units::Units;
-use crate::{Gap, Options, loader, maps, sys};
+use crate::{Gap, Options, maps, sys};
+use actprof_process::files;
 use std::arch::x86_64::{__cpuid_count, _xgetbv};
 use std::io;
 use std::ops::Range;
@@ -26,7 +27,7 @@ pub struct Engine {
     pending: List<Exit>,
     landmarks: Landmarks,
     uncounted: Vec<Range<u64>>,
-    unloads: Option<u64>,
+    unloads: u64,
     /// Why the thread first had to go on natively.
     pub gap: Option<Gap>,
     /// Whether the translator has sent the thread on natively since it last resumed.
@@ -48,7 +49,6 @@ impl Engine {
             let reason = "it needs a processor with XSAVE, and a thread without a shadow stack";
             return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
         }
-        loader::watch_forks();
         let bytes = options.cache_bytes.clamp(LEAST_CACHE_BYTES, MOST_HOT_BYTES);
         let (units, functions) = (bytes / 256, (bytes / 256).max(1 << 16));
         let mut space = Space::reserve(4 * bytes + (16 << 20), 32)?;
@@ -100,7 +100,7 @@ impl Engine {
                     read_import,
                 },
                 uncounted: options.uncounted,
-                unloads: loader::unloads(),
+                unloads: files::changes().unloads,
                 gap: None,
                 has_left: false,
                 space,
@@ -248,7 +248,7 @@ impl Engine {
 
     /// Forgets all translations if a library has been unloaded, and says whether it did.
     pub fn check_libraries(&mut self) -> bool {
-        let unloads = loader::unloads().or(self.unloads);
+        let unloads = files::changes().unloads;
         let has_changed = std::mem::replace(&mut self.unloads, unloads) != unloads;
         if has_changed {
             self.clear();

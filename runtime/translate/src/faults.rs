@@ -1,39 +1,23 @@
 //! Shows a fault's handler the program's own address and registers, not those of the cache.
-//!
-//! Each handler is replaced by a stub that stands for it alone and for good, so a program that saves
-//! a handler, and later restores or calls it, still reaches the right one.
 
+use crate::Gap;
 use crate::cache::Borrowed;
 use crate::engine::Engine;
 use crate::routines::RED_ZONE;
-use crate::{Gap, sys};
+use actprof_process::signals;
 use libc::{
     REG_R8, REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP,
 };
-use std::arch::naked_asm;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::*};
 
 const SIGNALS: [i32; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
-const MOST_HANDLERS: usize = 32;
-const STUB_BYTES: usize = 16;
 pub const MOST_ENGINES: usize = 1024;
 
-static HANDLERS: [AtomicU64; MOST_HANDLERS] = [const { AtomicU64::new(0) }; _];
 /// Each engine's address, and the start and end of its translations.
 static ENGINES: [[AtomicU64; 3]; MOST_ENGINES] = [const { [const { AtomicU64::new(0) }; 3] }; _];
 
-/// The kernel's form of `sigaction`.
-#[derive(Clone, Copy, Default, PartialEq)]
-#[repr(C)]
-struct Action {
-    handler: u64,
-    flags: u64,
-    restorer: u64,
-    mask: u64,
-}
-
-/// Keeps an engine known to the stubs.
+/// Keeps an engine known to the signal filter.
 pub struct Registration(&'static [AtomicU64; 3]);
 
 impl Registration {
@@ -54,45 +38,14 @@ impl Drop for Registration {
     }
 }
 
-#[unsafe(naked)]
-unsafe extern "C" fn stubs() {
-    naked_asm!(
-        ".cfi_startproc",
-        ".Lstubs:", ".set .Lstub, 0",
-        ".rept {count}",
-        "mov ecx, offset .Lstub", "jmp 2f",
-        ".set .Lstub, .Lstub + 1", ".org .Lstubs + .Lstub * {bytes}, 0xcc",
-        ".endr",
-        "2: lea r8, [rsp + 8]",
-        ".irp register, rdi, rsi, rdx", "push \\register", ".cfi_adjust_cfa_offset 8", ".endr",
-        "call {on_signal}",
-        ".irp register, rdx, rsi, rdi", "pop \\register", ".cfi_adjust_cfa_offset -8", ".endr",
-        "mov r11, rax", "xor eax, eax", "jmp r11",
-        ".cfi_endproc",
-        count = const MOST_HANDLERS,
-        bytes = const STUB_BYTES,
-        on_signal = sym on_signal,
-    )
-}
-
-/// Returns the handler that the stub stands for.
-unsafe extern "C" fn on_signal(
-    _signal: i32,
-    info: *mut libc::siginfo_t,
-    context: *mut libc::ucontext_t,
-    stub: usize,
-    above_return_address: *mut libc::ucontext_t,
-) -> u64 {
-    // Otherwise it is not the kernel that calls, and the arguments may be anything.
-    if context == above_return_address {
-        // SAFETY: the kernel made both. A positive code means that an instruction faulted.
-        unsafe {
-            if (*info).si_code > 0 {
-                leave_cache(info, &mut (*context).uc_mcontext.gregs);
-            }
+unsafe fn on_signal(info: *mut libc::siginfo_t, context: *mut libc::c_void) -> bool {
+    // SAFETY: the kernel made both. A positive code means that an instruction faulted.
+    unsafe {
+        if (*info).si_code > 0 {
+            leave_cache(info, &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs);
         }
     }
-    HANDLERS[stub].load(Acquire)
+    false
 }
 
 /// # Safety
@@ -129,50 +82,8 @@ unsafe fn leave_cache(info: *mut libc::siginfo_t, registers: &mut [i64; 23]) -> 
     Some(())
 }
 
-fn exchange(signal: i32, new: Option<&Action>) -> Action {
-    let mut old = Action::default();
-    let new = new.map_or(0, |new| (&raw const *new) as u64);
-    let arguments = [signal as u64, new, (&raw mut old) as u64, size_of::<u64>() as u64, 0, 0];
-    // SAFETY: a new action is one that the program set, or its stub.
-    unsafe { sys::syscall(libc::SYS_rt_sigaction, arguments) };
-    old
-}
-
-fn handler_of(stub: u64) -> Option<u64> {
-    let index = stub.checked_sub(stubs as *const () as u64)? / STUB_BYTES as u64;
-    Some(HANDLERS.get(index as usize)?.load(Acquire))
-}
-
-fn wrapped(action: Action) -> Action {
-    let handler = handler_of(action.handler).unwrap_or(action.handler);
-    if handler <= libc::SIG_IGN as u64 {
-        return action;
-    }
-    let claim = |slot: &AtomicU64| {
-        slot.load(Acquire) == handler || slot.compare_exchange(0, handler, AcqRel, Acquire).is_ok()
-    };
-    HANDLERS.iter().position(claim).map_or(action, |index| Action {
-        handler: stubs as *const () as u64 + (index * STUB_BYTES) as u64,
-        flags: action.flags | libc::SA_SIGINFO as u64,
-        ..action
-    })
-}
-
-fn wrap(signal: i32) {
-    let mut expected = exchange(signal, None);
-    let mut new = wrapped(expected);
-    while new != expected {
-        let found = exchange(signal, Some(&new));
-        if found == expected {
-            break;
-        }
-        // Another thread set an action in between, which must not be lost.
-        (expected, new) = (new, wrapped(found));
-    }
-}
-
 pub fn wrap_handlers() {
-    SIGNALS.into_iter().for_each(wrap);
+    SIGNALS.into_iter().for_each(|signal| signals::amend(signal, on_signal));
 }
 
 /// Wraps the handler that translated code has set, and shows it the one that it set before.
@@ -183,12 +94,10 @@ pub unsafe fn after_sigaction(signal: i32, old: u64) {
     if !SIGNALS.contains(&signal) {
         return;
     }
-    wrap(signal);
-    let old = old as *mut u64;
-    // SAFETY: as required above. An action starts with its handler.
-    unsafe {
-        if let Some(handler) = (!old.is_null()).then(|| old.read_unaligned()).and_then(handler_of) {
-            old.write_unaligned(handler);
-        }
+    signals::stay_first(signal);
+    let old = old as *mut usize;
+    if !old.is_null() {
+        // SAFETY: as required above. An action starts with its handler.
+        unsafe { old.write_unaligned(signals::unwrapped(old.read_unaligned())) };
     }
 }

@@ -54,8 +54,6 @@ mod counter;
 mod engine;
 #[allow(unsafe_code)]
 mod faults;
-#[allow(unsafe_code)]
-mod loader;
 mod maps;
 #[allow(unsafe_code)]
 mod memory;

@@ -1,7 +1,7 @@
 //! Fits the translator to this process.
 
+use actprof_process::files;
 use actprof_translate::Options;
-use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 
 /// The start of the file names of the runtime, the loader and the allocation hooks.
@@ -37,26 +37,13 @@ pub fn options() -> Options {
 }
 
 fn own_code() -> Vec<Range<u64>> {
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, out: *mut c_void) -> c_int {
-        // SAFETY: `out` is the pointer below, and the loader keeps the rest alive during the call.
-        let (own, bias, path, segments) = unsafe {
-            let info = &*info;
-            let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            let path = CStr::from_ptr(info.dlpi_name).to_bytes();
-            (&mut *out.cast::<Vec<Range<u64>>>(), info.dlpi_addr, path, segments)
-        };
-        if path
-            .rsplit(|&byte| byte == b'/')
-            .next()
-            .is_some_and(|name| name.starts_with(OWN_LIBRARIES))
-        {
-            let loaded = segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
-            own.extend(loaded.map(|part| bias + part.p_vaddr..bias + part.p_vaddr + part.p_memsz));
-        }
-        0
-    }
     let mut own = vec![];
-    // SAFETY: `own` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut own).cast()) };
+    files::each(|file| {
+        let name = file.name().rsplit(|&byte| byte == b'/').next();
+        if name.is_some_and(|name| name.starts_with(OWN_LIBRARIES)) {
+            let loaded = file.segments(libc::PT_LOAD).map(|segment| segment.addresses);
+            own.extend(loaded.map(|range| range.start as u64..range.end as u64));
+        }
+    });
     own
 }

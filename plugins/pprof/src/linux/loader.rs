@@ -1,7 +1,8 @@
 //! Asks the dynamic loader what is loaded, and maps those files.
 
+use actprof_process::files;
 use memmap2::{Mmap, MmapOptions};
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::OsStr;
 use std::ops::{Deref, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -21,28 +22,6 @@ pub struct Loaded {
     pub notes: Vec<(usize, Vec<u8>)>,
 }
 
-/// Visits the loaded objects while `visit` returns true.
-fn each(mut visit: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
-    unsafe extern "C" fn call(info: *mut libc::dl_phdr_info, _: usize, data: *mut c_void) -> c_int {
-        // SAFETY: `data` is the pointer below, and the loader passes a valid `info`.
-        let go_on =
-            unsafe { (*data.cast::<&mut dyn FnMut(&libc::dl_phdr_info) -> bool>())(&*info) };
-        c_int::from(!go_on)
-    }
-    // SAFETY: `visit` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
-}
-
-/// A number that grows whenever a library is loaded or unloaded.
-pub fn changes() -> u64 {
-    let mut changes = 0;
-    each(&mut |info| {
-        changes = info.dlpi_adds + info.dlpi_subs;
-        false
-    });
-    changes
-}
-
 fn vdso_address() -> u64 {
     // SAFETY: the call has no preconditions.
     unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) }
@@ -50,36 +29,20 @@ fn vdso_address() -> u64 {
 
 pub fn loaded() -> Vec<Loaded> {
     let mut all = vec![];
-    each(&mut |info| {
-        // SAFETY: the loader keeps the name and the headers alive during the callback.
-        let (name, headers) = unsafe {
-            let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            (CStr::from_ptr(info.dlpi_name).to_bytes(), headers)
+    files::each(|file| {
+        let mapped = file.segments(libc::PT_LOAD).map(|segment| segment.addresses);
+        let Some(whole) = mapped.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) else {
+            return;
         };
-        let segments = |kind| {
-            headers.iter().filter(move |header| header.p_type == kind).map(|header| {
-                let start = info.dlpi_addr.wrapping_add(header.p_vaddr);
-                (header.p_offset as usize, start..start + header.p_memsz)
-            })
-        };
-        let mapped = || segments(libc::PT_LOAD).map(|(_, range)| range);
-        let Some(addresses) = mapped().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) else {
-            return true;
-        };
-        let notes = segments(libc::PT_NOTE)
-            .filter(|(_, note)| mapped().any(|m| m.start <= note.start && note.end <= m.end))
-            .map(|(offset, Range { start, end })| {
-                // SAFETY: the note lies in a loaded segment, which stays during the callback.
-                let note = unsafe { slice::from_raw_parts(start as *const u8, (end - start) as _) };
-                (offset, note.to_vec())
-            });
-        let path = match name {
+        let addresses = whole.start as u64..whole.end as u64;
+        let notes = file.segments(libc::PT_NOTE);
+        let notes = notes.filter_map(|note| Some((note.offset, file.contents(&note)?.to_vec())));
+        let path = match file.name() {
             _ if addresses.start == vdso_address() => VDSO.into(),
             [] => std::env::current_exe().unwrap_or_default(),
-            _ => OsStr::from_bytes(name).into(),
+            name => OsStr::from_bytes(name).into(),
         };
-        all.push(Loaded { path, bias: info.dlpi_addr, addresses, notes: notes.collect() });
-        true
+        all.push(Loaded { path, bias: file.bias() as u64, addresses, notes: notes.collect() });
     });
     all
 }

@@ -2,6 +2,7 @@
 
 use super::index;
 use super::loader::{self, Image, Loaded};
+use actprof_process::files::{self, Changes};
 use framehop::x86_64::UnwinderX86_64;
 use framehop::{ExplicitModuleSectionInfo, MustNotAllocateDuringUnwind, Unwinder as _};
 use object::{Object, ObjectSection};
@@ -114,7 +115,7 @@ pub fn find(modules: &[Module], address: u64) -> Option<usize> {
 pub struct Snapshot {
     /// Equal for equal lists, in any process.
     pub id: u64,
-    pub changes: u64,
+    pub changes: Changes,
     pub modules: Vec<Module>,
     pub unwinder: Unwinder,
     /// For each of `modules`, what the next snapshot needs to reuse it.
@@ -124,7 +125,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// What is loaded now.
     pub fn renew(&self) -> Self {
-        let mut new = Self { changes: loader::changes(), ..Self::default() };
+        let mut new = Self { changes: files::changes(), ..Self::default() };
         let mut all = loader::loaded();
         all.sort_by_key(|loaded| loaded.addresses.start);
         for loaded in all {

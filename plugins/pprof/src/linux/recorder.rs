@@ -1,14 +1,15 @@
 //! One thread's open actions, and the taking of a sample.
 
 use super::modules::{self, Snapshot};
+use super::random;
 use super::record::{self, HEADER_WORDS, Header, MAX_WORDS};
 use super::sampler::Shared;
 use super::stack::{Registers, ThreadStack};
 use super::ticker::Tick;
 use super::unwind::{Boundary, Cache, End, Walk};
-use super::{loader, random};
 use actprof_arena::{Writer, fork_generation};
 use actprof_core::Action;
+use actprof_process::files;
 use std::sync::Arc;
 
 struct Open {
@@ -110,7 +111,7 @@ impl Recorder {
     /// Takes the loader's lock, which is why it is done once a tick and not once an action.
     #[cold]
     fn follow_loader(&mut self) {
-        self.unsettled = self.snapshot.changes != loader::changes();
+        self.unsettled = self.snapshot.changes != files::changes();
         if self.unsettled {
             self.snapshot = self.shared.snapshot(Some(&self.snapshot));
             if self.ticked {

@@ -1,14 +1,15 @@
 //! The handler.
 
 use super::modules::Snapshot;
+use super::record;
 use super::recorder::Recorder;
 use super::signal::{self, SignalCell};
 use super::stack::Registers;
 use super::ticker::Ticker;
-use super::{loader, record};
 use crate::{MAX_FREQUENCY, SAMPLES};
 use actprof_arena::{Log, fork_generation};
 use actprof_core::{Action, Error, Handler, Outcome, Sink};
+use actprof_process::{files, signals};
 use std::ffi::c_int;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -92,7 +93,7 @@ impl Sampler {
             let Shared { signal, period, .. } = *self.shared;
             slot.take_if(|ticker| !ticker.suits(period));
             if slot.is_none() {
-                signal::unblock(signal);
+                signals::unblock(signal);
                 *slot = Some(Ticker::open(signal, period)?);
             }
             slot.iter_mut().for_each(Ticker::run);
@@ -113,7 +114,7 @@ impl Shared {
         let Ok(mut latest) = self.latest.try_lock() else {
             return renew(known.unwrap_or(&Snapshot::default()));
         };
-        if latest.modules.is_empty() || latest.changes != loader::changes() {
+        if latest.modules.is_empty() || latest.changes != files::changes() {
             *latest = renew(&latest);
         }
         latest.clone()
@@ -149,7 +150,7 @@ impl Handler for Sampler {
     }
 
     fn finish(&self, sink: &dyn Sink) -> Result<(), Error> {
-        if !signal::is_installed(self.shared.signal) {
+        if !signals::is_first(self.shared.signal) {
             sink.warn(
                 "the program took over the sampler's signal, so later samples are missing: use \
                  --perf instead",

@@ -3,11 +3,12 @@
 use super::sampler::Thread;
 use super::stack::Registers;
 use actprof_core::Bookkeeping;
+use actprof_process::signals;
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
+use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::*, compiler_fence};
-use std::{io, mem, ptr};
 
 /// The code of a signal that a perf event sent.
 const POLL_IN: c_int = 1;
@@ -44,20 +45,6 @@ impl<T> SignalCell<T> {
     }
 }
 
-fn disposition(signal: c_int) -> libc::sighandler_t {
-    // SAFETY: all zeros are a valid `sigaction`, which the call only fills in.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(signal, ptr::null(), &mut action);
-        action.sa_sigaction
-    }
-}
-
-/// Whether `signal` still reaches the sampler.
-pub fn is_installed(signal: c_int) -> bool {
-    disposition(signal) == handle as *const () as usize
-}
-
 /// Takes a signal that is ignored by default and that the program does not handle. The handler is
 /// never removed.
 pub fn install() -> io::Result<c_int> {
@@ -67,32 +54,14 @@ pub fn install() -> io::Result<c_int> {
         (unsafe { libc::pthread_key_create(&mut key, Some(release)) } == 0).then_some(key)
     });
     created.ok_or_else(|| io::Error::other("the program has used up its pthread keys"))?;
-    let is_free = |signal| matches!(disposition(signal), libc::SIG_DFL | libc::SIG_IGN);
     let signal = [libc::SIGURG, libc::SIGWINCH]
         .into_iter()
-        .find(|&signal| is_free(signal) || is_installed(signal))
+        .find(|&signal| !signals::is_handled_by_host(signal))
         .ok_or_else(|| {
             io::Error::other("the program handles both SIGURG and SIGWINCH: use --perf instead")
         })?;
-    // SAFETY: all zeros are a valid `sigaction`, and `handle` has the type that SA_SIGINFO asks for.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = handle as *const () as usize;
-        // Not SA_ONSTACK: a host's alternate stack is sized for its own crash handler.
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
-        libc::sigaction(signal, &action, ptr::null_mut());
-    }
+    signals::claim(signal, take_tick);
     Ok(signal)
-}
-
-/// Lets `signal` through to this thread. Thread pools often block every signal.
-pub fn unblock(signal: c_int) {
-    // SAFETY: all zeros are an empty set, and the calls touch nothing else.
-    unsafe {
-        let mut set: libc::sigset_t = mem::zeroed();
-        libc::sigaddset(&mut set, signal);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
-    }
 }
 
 /// Calls `use_thread` with this thread's state, which is made on first use and freed at its exit.
@@ -119,17 +88,17 @@ unsafe extern "C" fn release(slot: *mut c_void) {
     drop(unsafe { Box::from_raw(slot.cast::<Slot>()) });
 }
 
-extern "C" fn handle(_: c_int, info: &libc::siginfo_t, context: &libc::ucontext_t) {
-    let (Some(&Some(key)), POLL_IN | libc::SI_TIMER) = (KEY.get(), info.si_code) else { return };
+unsafe fn take_tick(info: *mut libc::siginfo_t, context: *mut c_void) -> bool {
+    // SAFETY: the kernel made both.
+    let (code, context) = unsafe { ((*info).si_code, &*context.cast::<libc::ucontext_t>()) };
+    let (Some(&Some(key)), POLL_IN | libc::SI_TIMER) = (KEY.get(), code) else { return false };
     // SAFETY: as in `with_thread`.
-    let Some(slot) = (unsafe { libc::pthread_getspecific(key).cast::<Slot>().as_ref() }) else {
-        return;
-    };
-    // SAFETY: the mark belongs to this thread, whose thread-locals outlive its keys.
-    let bookkeeping = unsafe { slot.bookkeeping.read_volatile() };
-    let [ip, sp, bp] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP]
-        .map(|register| context.uc_mcontext.gregs[register as usize] as u64);
-    let errno = errno::errno();
-    slot.thread.interrupt(Registers { ip, sp, bp }, bookkeeping);
-    errno::set_errno(errno);
+    if let Some(slot) = unsafe { libc::pthread_getspecific(key).cast::<Slot>().as_ref() } {
+        // SAFETY: the mark belongs to this thread, whose thread-locals outlive its keys.
+        let bookkeeping = unsafe { slot.bookkeeping.read_volatile() };
+        let [ip, sp, bp] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP]
+            .map(|register| context.uc_mcontext.gregs[register as usize] as u64);
+        slot.thread.interrupt(Registers { ip, sp, bp }, bookkeeping);
+    }
+    true
 }

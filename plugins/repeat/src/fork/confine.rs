@@ -7,6 +7,7 @@
 
 use super::{Report, report};
 use actprof_core::Bookkeeping;
+use actprof_process::signals::Borrowed;
 use libc::{c_int, c_long, c_void, sock_filter};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -77,15 +78,10 @@ fn filter() -> Vec<sock_filter> {
 pub fn confine() -> bool {
     let mut steps = filter();
     let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-    // SAFETY: the structures are plain data that outlives the calls, and the handler has the type
-    // that its flags say.
+    // The child never gives the signal back.
+    std::mem::forget(Borrowed::new(libc::SIGSYS, on_trap, libc::SA_NODEFER));
+    // SAFETY: the filter is plain data that outlives the calls.
     unsafe {
-        let (mut action, mut signals): (libc::sigaction, libc::sigset_t) = std::mem::zeroed();
-        action.sa_sigaction = on_trap as *const () as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_NODEFER;
-        libc::sigaction(libc::SIGSYS, &action, std::ptr::null_mut());
-        libc::sigaddset(&mut signals, libc::SIGSYS);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &signals, std::ptr::null_mut());
         libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_usize, 0_usize, 0_usize, 0_usize);
         // Without the flag, older kernels slow a confined process down against speculation.
         let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW);
