@@ -1,4 +1,4 @@
-"""Prints the tables of docs/figures.md, row by row as they are measured."""
+"""Prints the tables of docs/reference/figures.md, row by row as they are measured."""
 
 import argparse
 import contextlib

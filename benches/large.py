@@ -56,7 +56,7 @@ def large() -> Iterator[tuple[str, ...]]:
 
 
 def page() -> Iterator[tuple[str, ...]]:
-    yield "The page of 1,000 timed and sampled files", "Median", "Slowest", "Goal"
+    yield "The page of 1,000 timed and sampled files", "Median", "Slowest"
     names = [f"file{number}" for number in range(1000)]
     for name in names:
         write_source(name)
@@ -64,8 +64,7 @@ def page() -> Iterator[tuple[str, ...]]:
     flags = "-q -o sampled --time '*' --time 'process:*' --flamegraph '*'"
     output(under(flags, build))
     size = Path("page.html").write_text(output([ACTPROF, "report", "sampled", "--format=html"]))
-    yield "Size", f"{size / 1e6:.1f} MB", "", ""
+    yield "Size", f"{size / 1e6:.1f} MB", ""
     steps = json.loads(output(["node", str(ROOT / "benches/page.mjs"), "page.html"]))
     for step, times in steps.items():
-        goal = "2,000 ms" if step == "Open" else "100 ms"
-        yield step, f"{statistics.median(times):,.0f} ms", f"{max(times):,.0f} ms", goal
+        yield step, f"{statistics.median(times):,.0f} ms", f"{max(times):,.0f} ms"

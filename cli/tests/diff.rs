@@ -275,7 +275,7 @@ fn reports_and_stacks_of_several_machines_add_up() {
 
 #[test]
 fn the_limits_file_in_the_manual_is_read_without_a_warning() {
-    let manual = std::fs::read_to_string(repository("docs/gates.md")).unwrap();
+    let manual = std::fs::read_to_string(repository("docs/guide/gates.md")).unwrap();
     let metrics = json!({"instructions": 1, "alloc_bytes": 1, "leaked_bytes": 0});
     let report = with(counts(&[]), "actions", json!([row("canonicalize@big_fn", metrics)]));
     let scratch = saved(&report, &report);

@@ -19,7 +19,7 @@ fn count_from_elsewhere(scratch: &Scratch, out: &str, selector: &str, command: &
 }
 
 fn block_in_manual(language: &str) -> String {
-    let manual = fs::read_to_string(repository("docs/gates.md")).unwrap();
+    let manual = fs::read_to_string(repository("docs/guide/gates.md")).unwrap();
     manual.split("```").find_map(|part| part.strip_prefix(language)).unwrap().into()
 }
 

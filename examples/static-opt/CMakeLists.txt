@@ -1,4 +1,4 @@
-# An out-of-tree opt tool that links MLIR statically. docs/hosts.md shows how to build and use it.
+# An out-of-tree opt tool that links MLIR statically. docs/extending/hosts.md shows how to build and use it.
 cmake_minimum_required(VERSION 3.20)
 project(static-opt LANGUAGES C CXX)
 

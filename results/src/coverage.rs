@@ -45,7 +45,7 @@ impl Report {
     /// The topic of the notes in which a process names the metrics that it cannot measure.
     pub const UNMEASURED: &str = "unmeasured";
 
-    /// The compiles that it saw. `None` if that was not recorded, as in version 0.1.
+    /// The compiles that it saw. `None` if that was not recorded, as by the first release.
     pub fn coverage(&self) -> Option<Coverage> {
         match self.environment.get(Self::COVERAGE) {
             Some(stored) => Coverage::deserialize(stored).ok(),

@@ -1,7 +1,8 @@
 //! What `actprof run` tells the runtime in a compiler, which may be of another release.
 //!
-//! Release 0.1 gives up on an `ACTPROF` that holds a flag it does not know. So that variable carries
-//! only the flags of 0.1, and a second one carries the protocol's version and all later flags.
+//! The first release gives up on an `ACTPROF` that holds a flag it does not know. So that variable
+//! carries only that release's flags, and a second one carries the protocol's version and all later
+//! flags.
 
 use crate::{FLAGS_VARIABLE, Options};
 use actprof_core::Sink;
@@ -17,11 +18,11 @@ pub const VERSION: u32 = 1;
 const LATER_VARIABLE: &str = "ACTPROF_PROTOCOL";
 /// The topic under which each runtime that has read that variable notes its process.
 const UNDERSTOOD: &str = "understood";
-/// A flag that 0.1 knows and that selects nothing, since an empty `ACTPROF` turns a runtime off.
+/// A flag of the first release that selects nothing, since an empty `ACTPROF` turns a runtime off.
 const PLACEHOLDER: &str = "--append";
 
-/// This list is history, and never changes.
-const FLAGS_OF_0_1: &str = "skip repeat count perf perf-options perf-control perf-control-event \
+/// The flags that the first release knows. Never add to this list.
+const FIRST_FLAGS: &str = "skip repeat count perf perf-options perf-control perf-control-event \
     trace flamegraph frequency itt itt-pause vtune heap counters event time leaks \
     leak-suppressions races race-suppressions journal journal-dir journal-cutoff callgrind";
 
@@ -29,10 +30,10 @@ fn name_of(word: &str) -> &str {
     word.split('=').next().unwrap_or(word)
 }
 
-/// The handler flags that 0.1 knows, and the later ones.
+/// The handler flags that the first release knows, and the later ones.
 fn partition(options: &Options) -> (Vec<String>, Vec<String>) {
     let is_old = |word: &String| {
-        FLAGS_OF_0_1.split(' ').any(|old| name_of(word).strip_prefix("--") == Some(old))
+        FIRST_FLAGS.split(' ').any(|old| name_of(word).strip_prefix("--") == Some(old))
     };
     options.handler_words().into_iter().partition(is_old)
 }
@@ -73,7 +74,7 @@ pub fn count_ledgers(work: &Path) -> usize {
     actprof_arena::files(work, "ledger").map_or(0, |files| files.len())
 }
 
-/// Says so if a runtime of 0.1 took part in a run that has later flags.
+/// Says so if a runtime of the first release took part in a run that has later flags.
 pub fn check(gathered: &mut Gathered, options: &Options, work: &Path) {
     let mut later: Vec<_> =
         partition(options).1.iter().map(|word| name_of(word).to_owned()).collect();

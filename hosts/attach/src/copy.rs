@@ -98,7 +98,7 @@ impl<'a> HostCopy<'a> {
         };
         Some(format!(
             "{} links {cause}, so no handler reaches its passes, not even --skip; {fix}, or link \
-             actprof in (docs/hosts.md)",
+             actprof in (docs/extending/hosts.md)",
             file.path.display()
         ))
     }

@@ -79,7 +79,7 @@ fn kept<T>(action: &Action, saved: Option<io::Result<T>>) -> Option<T> {
         Some(Err(error)) => format!("some IR was not saved: {error}"),
         None => format!(
             "the compiler shows no IR for some actions of the kind {}, so it was not saved; \
-             docs/causes.md says which have IR",
+             docs/reference/inspecting.md says which have IR",
             action.site().kind
         ),
     };

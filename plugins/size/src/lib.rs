@@ -79,7 +79,7 @@ impl Handler for Size {
             let kind = &action.site().kind;
             return action.sink().warn(&format!(
                 "--size: the compiler shows no IR for some actions of the kind {kind}, so their \
-                 sizes are missing; docs/causes.md says which have IR"
+                 sizes are missing; docs/reference/inspecting.md says which have IR"
             ));
         };
         let is_changed = before.fingerprint != after.fingerprint;

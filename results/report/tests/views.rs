@@ -41,7 +41,7 @@ fn result(input: &str, costs: &[Cost]) -> Value {
 struct Results(tempfile::TempDir);
 
 impl Results {
-    /// `a` and `b`, and `passes`, which is `a` as version 0.1 would have stored it.
+    /// `a` and `b`, and `passes`, which is `a` as the first release would have stored it.
     fn new() -> Self {
         let results = Self(tempfile::tempdir().unwrap());
         let mut passes = result("a.c", &A[2..]);

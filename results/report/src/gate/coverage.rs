@@ -108,7 +108,7 @@ impl Diff<'_> {
         Comparable::SharedUnits
     }
 
-    /// A result of version 0.1 knows only how many processes it saw.
+    /// A result of the first release knows only how many processes it saw.
     fn check_process_counts(
         &mut self,
         base: &Report,

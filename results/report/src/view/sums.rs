@@ -144,7 +144,7 @@ impl Sums {
             format!("{metrics}: where selected actions nest, the inner one counts again")
         });
         let unknown = self.rows.iter().any(|row| &*row.unit == UNKNOWN_INPUT).then(|| {
-            format!("{UNKNOWN_INPUT}: rows that were stored without their input, as by version 0.1")
+            format!("{UNKNOWN_INPUT}: rows that were stored with no input, as by the first release")
         });
         overlap.into_iter().chain(unknown).collect()
     }

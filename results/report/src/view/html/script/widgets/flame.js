@@ -1,4 +1,4 @@
-// Lays out and paints the frames of a flamegraph. docs/page.md says why no library does.
+// Lays out and paints the frames of a flamegraph. docs/extending/architecture.md says why no library does.
 
 /** @import { Profile } from "page/data/profile.js" */
 /** @typedef {{node: number, depth: number, x: number, width: number, isAbove: boolean}} Frame */
