@@ -36,7 +36,7 @@ def seconds(command: Command) -> float:
 
 def usage(command: Command) -> tuple[float, float]:
     """Seconds, and the peak MiB of the largest process."""
-    # A child of this process would start with this process's own peak.
+    # GNU time starts the command, because a child of this process would inherit its peak memory.
     spent = seconds(["time", "--format=%M", "--output=peak", *command])
     return spent, int(Path("peak").read_text()) / 1024
 

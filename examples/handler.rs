@@ -11,7 +11,7 @@ use actprof_runtime::{Action, Error, Handler, Outcome, handlers::Only, pass};
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-// Actions nest, and several threads may share a handler.
+// Each thread keeps a stack of start times, since actions nest and threads share the handler.
 thread_local!(static STARTS: RefCell<Vec<Instant>> = const { RefCell::new(Vec::new()) });
 
 struct Budget(Duration);

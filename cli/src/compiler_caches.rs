@@ -42,7 +42,7 @@ const FOLDERS: &[&str] = &[
 /// never comes again, a version without `SCCACHE_NO_CACHE` stores only what nobody will ask for.
 const KEYS: &[&str] = &["SCCACHE_C_CUSTOM_CACHE_BUSTER", "CARGO_ACTPROF_RUN"];
 
-/// These would undo the settings above.
+/// The variables that would turn a cache on again, or move it out of its empty folder.
 const REMOVED: &[&str] = &["CCACHE_NODISABLE", "TRITON_CACHE_MANAGER"];
 
 /// Programs that keep what they have compiled, and compile it again only when its source changes.

@@ -3,5 +3,5 @@
 /// The contents of `libactprof.so.1`.
 pub static BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libactprof.so"));
 
-/// A hash of them, which saves every run from reading them.
+/// A hash of the library's contents, which saves every run from reading them.
 pub const ID: &str = env!("ACTPROF_LIBRARY_ID");

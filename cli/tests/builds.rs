@@ -130,7 +130,7 @@ fn only_the_compilers_of_a_build_run_under_valgrind() {
     assert!(report.metric("gvn@f1", "instructions").unwrap() > 1000);
     let total = format!("totals: {}", report.metric("gvn", "instructions").unwrap());
     assert!(scratch.read("actprof-out/callgrind/gvn.out").contains(&total));
-    // llvm-ar has libLLVM too.
+    // llvm-ar loads libLLVM too, but is no compiler.
     let started = scratch.read("started");
     assert_eq!(
         (started.matches("--tool=").count(), started.matches("clang -O2").count()),

@@ -22,7 +22,7 @@ fn odd(defines: &[&str]) -> String {
     c_handler("odd_handler.c", defines)
 }
 
-/// Cargo builds it beside this test, as a dependency.
+/// The path of the example handler, which cargo builds beside this test as a dependency.
 fn nesting() -> String {
     std::env::current_exe().unwrap().with_file_name("libnesting.so").display().to_string()
 }

@@ -7,7 +7,7 @@ mod support;
 use memory::*;
 use support::*;
 
-/// Count, bytes, peak and retained.
+/// An action's `alloc_count`, `alloc_bytes`, `peak_bytes` and `retained_bytes`.
 fn numbers(report: &Report, action: &str) -> [i64; 4] {
     ["alloc_count", "alloc_bytes", "peak_bytes", "retained_bytes"]
         .map(|metric| report.metric(action, metric).unwrap_or_else(|| panic!("{report:?}")))

@@ -5,7 +5,7 @@ thread_local!(static ACTIVE: Cell<bool> = const { Cell::new(false) });
 
 static OBSERVER: OnceLock<fn(bool)> = OnceLock::new();
 
-/// Returns what the mark was.
+/// Sets whether this thread is doing actprof's own work, and returns whether it was before.
 #[inline]
 fn set_mark(active: bool) -> bool {
     let was_active = ACTIVE.replace(active);
@@ -26,7 +26,7 @@ pub struct Bookkeeping {
 }
 
 impl Bookkeeping {
-    /// Marks this thread until the guard is dropped.
+    /// Marks this thread's work as actprof's own until the guard is dropped.
     #[inline]
     pub fn start() -> Self {
         Self { was_active: set_mark(true) }
@@ -38,7 +38,7 @@ impl Bookkeeping {
         Self { was_active: set_mark(false) }
     }
 
-    /// Whether this thread is marked.
+    /// Whether this thread is doing actprof's own work.
     #[inline]
     pub fn is_active() -> bool {
         ACTIVE.get()

@@ -15,7 +15,7 @@ pub fn is_run_alive(work: &Path) -> bool {
     work.is_dir() || socket::connect(work).is_some()
 }
 
-/// Says why this process has no results.
+/// Tells the run that made `work` why this process has no results.
 pub(crate) fn raise(work: &Path, cause: &str) {
     #[cfg(unix)]
     {
@@ -24,7 +24,7 @@ pub(crate) fn raise(work: &Path, cause: &str) {
             return;
         }
     }
-    // A queue that is full holds alarms already.
+    // A write fails if the socket's queue is full, and then the run has other alarms to report.
     let _ = socket::connect(work).map(|mut socket| socket.write(cause.as_bytes()));
 }
 
@@ -39,7 +39,7 @@ pub(crate) fn in_folder(work: &Path) -> Vec<(String, String)> {
     files(work, EXTENSION).unwrap_or_default().iter().filter_map(|link| read(link)).collect()
 }
 
-/// Receives the alarms that are no links.
+/// Receives the alarms that come through the socket, from processes that could make no link.
 pub(crate) struct Listener(Option<Descriptor>);
 
 impl Listener {

@@ -114,7 +114,7 @@ impl Folder {
             let Some(parent) = parent.filter(|_| plain && path.is_file()) else { continue };
             fs::remove_file(&path).with_context(|| format!("cannot replace {}", path.display()))?;
             if parent != self.dir {
-                // Fails, as it should, while other files are there.
+                // Removing the folder fails while it holds other files, which must stay.
                 let _ = fs::remove_dir(parent);
             }
         }
@@ -156,7 +156,7 @@ impl Folder {
             ));
         }
         if !report.complete {
-            // The loss is the reason why no compiler or action was seen.
+            // A loss explains why no compiler or action was seen, so those warnings would mislead.
             let unmatched = report.selectors.keys().map(|selector| Report::unmatched(selector));
             let explained: Vec<_> = unmatched.chain([Report::NO_HOST.into()]).collect();
             report
@@ -196,7 +196,7 @@ impl Folder {
         let mut outputs = Outputs { owned: earlier.take_files(), dir: &self.dir };
         keep_in_step(&mut report, &mut parts, |report| collect(report, &mut outputs));
         report.credit_metrics();
-        // On a full disk, this makes room for the report.
+        // Deleting the work folder first makes room for the report on a full disk.
         drop(self.work);
         let files = outputs.owned.into_iter().filter(|name| self.dir.join(name).exists()).collect();
         let rows = std::mem::take(&mut report.actions);
@@ -237,7 +237,8 @@ impl Earlier {
     fn read(dir: &Path) -> Result<Self> {
         let path = dir.join(REPORT_FILE);
         let Ok(file) = path.symlink_metadata() else { return Ok(Self::Whole(Stored::default())) };
-        // What a link leads to is not the folder's to change.
+        // A report that is a link is replaced, since the file that it leads to belongs to someone
+        // else.
         if let Some(tail) = Tail::read(&path).filter(|_| file.is_file()) {
             return Ok(Self::Packed(tail));
         }
@@ -256,7 +257,7 @@ impl Earlier {
 
 fn lock(dir: &Path) -> Result<File> {
     let file = File::open(dir)?;
-    // NFS cannot lock a folder. That costs only the safety of runs that overlap.
+    // NFS cannot lock a folder. Without the lock, only runs that overlap can lose results.
     let _ = file.lock();
     Ok(file)
 }

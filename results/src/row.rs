@@ -13,7 +13,7 @@ pub type Text = Arc<str>;
 pub struct Row {
     /// `pass`, `pattern` and so on.
     pub kind: Text,
-    /// The pipeline spelling.
+    /// The action's name, as a pass pipeline spells it.
     pub name: Text,
     /// The function or module.
     pub unit: Text,
@@ -44,9 +44,9 @@ pub struct Row {
 pub struct Bench {
     /// How many attempts were timed, after the warm-up.
     pub attempts: u64,
-    /// The shortest.
+    /// The time of the shortest attempt.
     pub min_ns: u64,
-    /// The middle one.
+    /// The median time of the attempts.
     pub median_ns: u64,
     /// The distance between the quartiles.
     pub spread_ns: u64,
@@ -67,7 +67,7 @@ impl Row {
         self.skipped = self.skipped.saturating_add(other.skipped);
         self.repeats = self.repeats.saturating_add(other.repeats);
         self.inflated |= other.inflated;
-        // Medians do not add up.
+        // A sum has no benchmark statistics, since medians do not add up.
         self.bench = None;
         other.metrics.0.iter().for_each(|(name, value)| self.metrics.add(name, *value));
         other.partial.iter().for_each(|name| self.mark_partial(name));

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::process::Command;
 
-/// These change which code the C library runs.
+/// The variables that change which code the C library runs.
 const LIBC_VARIABLES: [&str; 4] =
     ["GLIBC_TUNABLES", "LD_BIND_NOW", "MALLOC_ARENA_MAX", "MALLOC_PERTURB_"];
 

@@ -18,11 +18,11 @@ const CAPACITY_BYTES: usize = 1 << 30;
 /// An action's kind, name and unit.
 pub type Key = [String; 3];
 
-/// One attempt.
+/// One execution of an action, as the journal recorded it.
 pub struct Attempt {
     /// The action that was attempted.
     pub key: Arc<Key>,
-    /// Its number for `#runs`.
+    /// The run's number, as `#runs` in a selector counts it.
     pub run: u64,
     /// Whether it was a repetition.
     pub extra: bool,

@@ -31,7 +31,7 @@ pub struct Completions {
 
 impl Completions {
     pub fn execute(self) -> Result<u8> {
-        // The generator panics where it cannot write.
+        // The script is made in memory first, because clap's generator panics if it cannot write.
         let mut script = vec![];
         clap_complete::generate(self.shell, &mut Cli::command(), "actprof", &mut script);
         stdout().write_all(&script)?;

@@ -46,7 +46,7 @@ fn answer(mut line: UnixStream) -> ! {
     let (mut asked, now) = ([0], libc::timespec { tv_sec: 0, tv_nsec: 0 });
     // SAFETY: the pointers are valid, and nothing here uses the descriptors that are closed.
     unsafe {
-        // To keep actprof's files would keep its locks and pipes.
+        // The witness closes actprof's files, or it would hold their locks and keep their pipes open.
         libc::syscall(libc::SYS_close_range, 0, line.as_raw_fd() - 1, 0);
         libc::syscall(libc::SYS_close_range, line.as_raw_fd() + 1, u32::MAX, 0);
         while line.read_exact(&mut asked).is_ok() {

@@ -87,7 +87,7 @@ fn a_tool_that_both_the_loader_and_its_own_call_attach_to_counts_each_pass_once(
 #[test]
 fn a_c_compiler_builds_against_the_sdk_alone() {
     let scratch = Scratch::new();
-    // The second time replaces the first.
+    // Writing the SDK a second time replaces the first copy.
     (0..2).for_each(|_| _ = scratch.actprof(&["sdk", "sdk"]).expect(0));
     let mut cc = scratch.command("cc");
     cc.arg(repository("cli/tests/fixtures/scripted_host.c")).args(["-pthread", "-o", "host"]);

@@ -13,7 +13,7 @@ fn events(project: &Project, phase: &str) -> Vec<Value> {
         .collect()
 }
 
-/// In nanoseconds.
+/// When an event starts and ends, in nanoseconds.
 fn span(event: &Value) -> (u64, u64) {
     let [start, length] =
         ["ts", "dur"].map(|key| (event[key].as_f64().unwrap() * 1e3).round() as u64);

@@ -79,7 +79,7 @@ fn callgrind_gives_functions_with_and_without_its_own_file() {
     );
     assert_eq!(Symbols::of(&scratch, &[]).0["rows"][0]["partial"], Value::Null);
 
-    // This is how the first release stored it.
+    // Without this file, the folder is as the first release stored it.
     std::fs::remove_file(scratch.path("actprof-out/native-instructions.jsonl.gz")).unwrap();
     assert_eq!(spin("inner@f"), 3001);
     assert!(Symbols::of(&scratch, &[]).notes().contains("functions of outer only together"));

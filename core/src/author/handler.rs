@@ -9,14 +9,14 @@ pub type Exit = fn(Outcome) -> !;
 /// How much a handler cares about a site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Interest {
-    /// It never hears of the site's actions.
+    /// The handler never hears of the site's actions.
     Never,
-    /// It handles all of them.
+    /// The handler takes every action of the site.
     Always,
     /// [`Handler::selects`] decides for each action.
     Ask,
-    /// As `Ask`, and the stack numbers the runs and shows them to nested actions, which costs a
-    /// lock and an allocation.
+    /// [`Handler::selects`] decides for each action, and the stack numbers the runs and shows them to
+    /// nested actions. That costs a lock and an allocation.
     AskInScope,
 }
 
@@ -44,7 +44,7 @@ pub trait Handler: Send + Sync {
         Abilities::default()
     }
 
-    /// What else it would like of the stack and its hosts. Asked once.
+    /// What else the handler would like of the stack and its hosts. The stack asks once.
     fn wishes(&self) -> Wishes {
         Wishes::default()
     }
@@ -55,7 +55,7 @@ pub trait Handler: Send + Sync {
         false
     }
 
-    /// Asked once per site.
+    /// How much the handler cares about a site's actions. The stack asks once for each site.
     fn interest(&self, site: &Site) -> Interest {
         Interest::Always
     }
@@ -99,7 +99,7 @@ pub trait Handler: Send + Sync {
     /// The pause that began last on this thread is over.
     fn resume(&self) {}
 
-    /// The host is done. Called once.
+    /// Called once, when the host has run its last action.
     fn finish(&self, sink: &dyn Sink) -> Result<(), Error> {
         Ok(())
     }

@@ -23,9 +23,9 @@ pub trait Ir: Sync {
 /// Which side of an action the IR is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Moment {
-    /// It is the action's input.
+    /// The IR is the action's input.
     Before,
-    /// It is the action's result.
+    /// The IR is the action's result.
     After,
 }
 
@@ -33,7 +33,7 @@ pub enum Moment {
 pub struct IrText {
     /// The ending of such a file's name, without the dot.
     pub extension: &'static str,
-    /// The text.
+    /// The file's contents.
     pub bytes: Vec<u8>,
 }
 
@@ -41,12 +41,12 @@ pub struct IrText {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum UnitKind {
-    /// The nearest function or module around it.
+    /// The nearest function or module around the action's operation.
     #[default]
     Function,
-    /// The operation that it works on.
+    /// The operation that the action works on.
     Op,
-    /// That operation's `FILE:LINE`.
+    /// The `FILE:LINE` of the operation that the action works on.
     Line,
 }
 

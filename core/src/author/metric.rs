@@ -14,9 +14,9 @@ pub enum Measure {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Merge {
-    /// They add up.
+    /// The values add up.
     Sum,
-    /// The larger one stays.
+    /// The larger value stays.
     Max,
 }
 
@@ -24,7 +24,7 @@ pub enum Merge {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Meaning {
-    /// Nothing.
+    /// A view only shows the metric.
     Plain,
     /// It is a cost of the action, which may be set against the size of the action's input.
     Cost,
@@ -108,7 +108,7 @@ impl<'a> Metric<'a> {
         Self { per_thread: true, ..self }
     }
 
-    /// Sets the rank.
+    /// Sets the rank, by which a table chooses the metric to sort by.
     pub const fn rank(self, rank: u8) -> Self {
         Self { rank, ..self }
     }

@@ -17,11 +17,12 @@ pub struct Site {
 /// Whether a site's actions may be left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Skippable {
-    /// Optional work.
+    /// The work is optional, so any selector may skip it.
     Yes,
-    /// Skipping drops more than it appears to, so a wildcard must not do it.
+    /// Skipping the action also drops the work inside it or changes the program, so a wildcard must
+    /// not skip it.
     ByName,
-    /// The host needs it. The stack ignores a veto.
+    /// The host needs the work, so the stack ignores a veto.
     No,
 }
 

@@ -59,7 +59,7 @@ impl<T: Send> PerAction<T> {
 
     #[cold]
     fn add_thread(&self) -> &OwnCacheLines<RefCell<Vec<T>>> {
-        // The spare capacity keeps the values of two threads apart as well.
+        // Spare capacity keeps the vectors of two threads from sharing a cache line.
         self.0.get_or(|| OwnCacheLines(RefCell::new(Vec::with_capacity(32))))
     }
 }

@@ -25,7 +25,7 @@ pub trait Work {
     fn save(&mut self) -> bool;
     /// Sets up a fresh copy of the input, keeping the result of the compiler's own run aside.
     fn rewind(&mut self);
-    /// Runs the body on that copy, without diagnostics.
+    /// Runs the body on the copy that `rewind` set up, without diagnostics.
     fn run(&mut self) -> Outcome;
     /// Brings back the result of the compiler's own run and frees the copies.
     fn restore(&mut self);
@@ -154,7 +154,8 @@ struct Cloned<'a, Ir, Pass, T> {
     pass: Pass,
     input: Option<Ir>,
     copy: Option<Ir>,
-    /// Kept until the next rewind, so that dropping it is not measured.
+    /// The last attempt's result. It is kept until the next rewind, so that dropping it is not
+    /// measured.
     discarded: Option<T>,
 }
 

@@ -162,7 +162,7 @@ pub struct Entered {
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        // Fails only while the thread exits, when nothing is left to restore.
+        // The thread-local is gone only while the thread exits, and then no scope needs restoring.
         let _ = CURRENT.try_with(|current| current.replace(self.previous.take()));
     }
 }

@@ -40,7 +40,7 @@ pub struct Total {
     pub skipped: u64,
     /// Extra attempts.
     pub repeats: u64,
-    /// Over runs and repeats.
+    /// Each metric's total over the runs and the repeats.
     pub metrics: BTreeMap<&'static str, i64>,
     /// Metrics that miss some work or are estimates.
     pub partial: BTreeSet<&'static str>,

@@ -111,7 +111,7 @@ impl StackBuilder {
     }
 }
 
-/// See [`Stack::pause`].
+/// While this guard lives, the handlers do not measure its thread. [`Stack::pause`] makes one.
 #[must_use]
 pub struct Pause<'a> {
     handlers: &'a [Box<dyn Handler>],

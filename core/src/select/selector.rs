@@ -12,7 +12,7 @@ pub(crate) const ANY_TEXT: char = '\u{fffe}';
 pub(crate) const ANY_CHARACTER: char = '\u{ffff}';
 pub(crate) type Glob = WildMatchPattern<ANY_TEXT, ANY_CHARACTER>;
 
-/// These have so many actions that no wildcard stands for them.
+/// The kinds that `*:` leaves out, because they have so many actions.
 const NAMED_KINDS: [&str; 2] = ["fn", "fold"];
 
 fn has_wildcard(glob: &Glob) -> bool {
@@ -29,7 +29,7 @@ pub struct Selector {
     pub(crate) inner: Step,
 }
 
-/// A selector between slashes.
+/// One level of a nested selector: the part between two slashes.
 #[derive(Clone, Debug)]
 pub(crate) struct Step {
     pub kind: Glob,
@@ -74,7 +74,7 @@ impl Step {
     /// How alike the written name and the site's nearest spelling are, from 0 to 1.
     fn likeness(&self, site: &Site) -> f64 {
         let written = match &self.name {
-            // In `fold:*` no name was written, so none comes close.
+            // A bare wildcard, as in `fold:*`, is no misspelling of any name.
             Name::Glob(glob) if glob.pattern_chars() == [ANY_TEXT] => return 0.0,
             _ if self.matches_name(site) => return 1.0,
             Name::Glob(glob) => {
@@ -93,7 +93,7 @@ impl Selector {
         self.excludes
     }
 
-    /// The steps whose actions have to be seen for it to work.
+    /// The steps whose actions the host must dispatch for this selector to work.
     fn needed_steps(&self) -> impl Iterator<Item = &Step> {
         self.outer.iter().chain((!self.excludes).then_some(&self.inner))
     }
@@ -103,7 +103,7 @@ impl Selector {
         self.needed_steps().any(|step| step.matches_kind(kind))
     }
 
-    /// As [`Self::reaches_kind`], for one site.
+    /// Whether the selector needs the host to dispatch this site's actions.
     pub fn reaches(&self, site: &Site) -> bool {
         self.needed_steps().any(|step| step.matches_site(site))
     }
@@ -139,7 +139,8 @@ impl Selector {
         self.inner.matches_site(site)
     }
 
-    /// The other half.
+    /// Whether the selector takes a stored row's unit. With [`Self::matches_name`], that decides on
+    /// the row.
     pub fn matches_unit(&self, unit: &str) -> bool {
         let matches = |glob: &Glob| glob.matches(unit) || glob.matches(without_parameters(unit));
         self.inner.unit.as_ref().is_none_or(matches)
@@ -154,7 +155,7 @@ impl Selector {
         self.inner.unit.is_none() && !self.needs_scope()
     }
 
-    /// Whether it spells out the name.
+    /// Whether the selector's name has no wildcard and is no regex.
     pub fn is_literal(&self) -> bool {
         matches!(&self.inner.name, Name::Glob(glob) if !has_wildcard(glob))
     }

@@ -25,12 +25,13 @@ pub struct Bridge(Arc<Hooks>);
 struct Hooks {
     stack: Stack,
     left_out: &'static [Pass],
-    /// Made on first use: Cranelift declares passes that it never runs.
+    /// Each pass's hook is made on first use, because Cranelift declares passes that it never runs.
     by_pass: [OnceLock<Arc<Hook>>; NUM_PASSES],
 }
 
 impl Bridge {
-    /// Refuses a stack that skips, because the hook cannot.
+    /// Makes a bridge to `stack`. It refuses a stack that skips, because Cranelift's profiler hook
+    /// cannot skip a pass.
     pub fn new(stack: &Stack) -> Result<Self, Error> {
         stack.check("Cranelift's profiler hook", Abilities { skip: false, repeat: cfg!(unix) })?;
         Ok(Self::without(stack, &[]))

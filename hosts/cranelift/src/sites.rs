@@ -36,11 +36,11 @@ pub fn observed(pass: Pass) -> Site {
     Site::new(kind, format!("{pass:?}")).alias(pass.description()).skippable(Skippable::No)
 }
 
-/// One of [`STAGES`].
+/// The site of one of the [`STAGES`], which says whether the driver may skip it.
 pub fn stage(pass: Pass) -> Site {
     observed(pass).skippable(match pass {
         Pass::egraph | Pass::remove_constant_phis => Skippable::Yes,
-        // Leaving it out changes what the program computes.
+        // Leaving out this pass changes what the compiled program computes.
         Pass::canonicalize_nans => Skippable::ByName,
         // The passes after `unreachable_code` assume that every block is reachable.
         _ => Skippable::No,

@@ -26,7 +26,7 @@ impl Handler for Twice {
     }
 }
 
-/// With the verifier on, which is Cranelift's default.
+/// The target with these settings, and with the verifier on as it is by default.
 fn isa(settings: &[(&str, &str)]) -> OwnedTargetIsa {
     let mut flags = settings::builder();
     flags.set("opt_level", "speed").unwrap();
@@ -106,7 +106,7 @@ fn repeating_every_stage_changes_neither_the_code_nor_the_runs() {
     for (key, row) in plain.rows() {
         assert_eq!(repeated.rows()[&key].runs, row.runs, "{key:?}");
     }
-    // Once by itself, and once as part of the whole compile.
+    // The pass is repeated once by itself, and once more as part of the whole compile.
     assert_eq!(repeated.row("pass", "egraph", "f0").repeats, 2);
 }
 

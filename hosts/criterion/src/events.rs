@@ -46,7 +46,7 @@ impl Events {
 
 impl Measurement for Events {
     type Intermediate = Option<Reading>;
-    /// `None` if some batch could not be counted.
+    /// The count of events, or `None` if some batch could not be counted.
     type Value = Option<u64>;
 
     fn start(&self) -> Option<Reading> {

@@ -12,12 +12,13 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 #[derive(Clone)]
 pub struct Flamegraphs {
     frequency: u32,
-    /// A new one for each benchmark, so that no samples carry over.
+    /// Each benchmark gets a new sampler, so that no samples carry over.
     sampler: Arc<RwLock<Option<Sampler>>>,
 }
 
 impl Flamegraphs {
-    /// Fails where there is no sampler.
+    /// Makes a profiler with the default rate. It fails on a system that the sampler does not
+    /// support.
     pub fn new() -> Result<Self, Error> {
         Self::with_frequency(DEFAULT_FREQUENCY)
     }

@@ -34,7 +34,7 @@ mod flamegraphs;
 pub use events::Events;
 pub use flamegraphs::Flamegraphs;
 
-/// criterion's traits have no way to return an error.
+/// Prints a warning, since criterion's traits have no way to return an error.
 fn warn(message: &str) {
     use std::io::Write;
     let _ = writeln!(std::io::stderr(), "actprof: warning: {message}");

@@ -27,7 +27,7 @@ impl Callsites {
             return known.clone();
         }
         let site = Site::pass(span.name()).alias(format!("{}::{}", span.target(), span.name()));
-        // Made outside the lock, since a handler may use `tracing` itself.
+        // The hook is made outside the lock, since a handler may use `tracing` itself.
         let hook = self.stack.hook(site.skippable(Skippable::No));
         let hook = hook.is_watched().then(|| Arc::new(hook));
         hooks.write().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert(hook).clone()

@@ -42,7 +42,7 @@ use tracing_subscriber::registry::LookupSpan;
 /// The fields that [`layer`] takes a unit from.
 pub const UNIT_FIELDS: &[&str] = &["unit", "function", "func"];
 
-/// The layer. It refuses a stack that skips.
+/// Makes a layer that turns spans into actions of `stack`. It refuses a stack that skips.
 pub fn layer<S>(stack: &Stack) -> Result<impl Layer<S> + use<S>, Error>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,

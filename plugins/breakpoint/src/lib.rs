@@ -14,7 +14,7 @@ use actprof_core::{Action, Handler, Interest, Scope, Site};
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
-/// The handler.
+/// Stops the compiler in its debugger before each action.
 #[derive(Default)]
 pub struct Breakpoint {
     /// Threads stop one at a time, so the last message is about the thread that has stopped.
@@ -22,7 +22,7 @@ pub struct Breakpoint {
 }
 
 impl Handler for Breakpoint {
-    /// The message has the run's number.
+    /// Asks for scopes, because the message gives the run's number.
     fn interest(&self, _: &Site) -> Interest {
         Interest::AskInScope
     }

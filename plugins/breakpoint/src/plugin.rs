@@ -17,7 +17,7 @@ const SETTINGS: &[Setting] = &[Setting::new(
     "The words to put before the compiler; '' for none [default: gdb --args]",
 )];
 
-/// `--break`
+/// The plugin behind the flag `--break`.
 pub struct BreakPlugin;
 
 fn debugger(settings: &Settings) -> Result<Vec<String>> {
@@ -25,7 +25,7 @@ fn debugger(settings: &Settings) -> Result<Vec<String>> {
         .context("a quote in --debugger is not closed")
 }
 
-/// The loader needs a path that holds in any folder.
+/// The debugger's absolute path, since the loader may start it from any folder.
 fn find(program: &str) -> Option<PathBuf> {
     let search = std::env::var_os("PATH").filter(|_| !program.contains('/')).unwrap_or_default();
     let found =
@@ -66,7 +66,7 @@ impl Plugin for BreakPlugin {
         handlers.add(Breakpoint::default())
     }
 
-    /// A debugger waits for its user.
+    /// The doctor does not try this flag, since a debugger would wait for its user.
     fn trial(&self, _: &str) -> Option<Vec<String>> {
         None
     }

@@ -20,13 +20,13 @@ use std::path::PathBuf;
 /// The longest part of a folder's name that an action's name or unit gets.
 const NAME_CHARACTERS: usize = 60;
 
-/// The handler.
+/// Saves the IR before and after each action, with a script that runs the action again.
 pub struct Dump {
     store: Store,
     folders: PerAction<Option<PathBuf>>,
 }
 
-/// `cse-f3-2` for `cse@f3#2`.
+/// The name of a run's folder, such as `cse-f3-2` for `cse@f3#2`.
 fn folder_name(action: &Action) -> String {
     let plain = |text: &str| -> String {
         let is_plain =
@@ -94,7 +94,7 @@ impl Handler for Dump {
         wishes
     }
 
-    /// A folder's name has the run's number.
+    /// Asks for scopes, because a folder's name has the run's number.
     fn interest(&self, _: &Site) -> Interest {
         Interest::AskInScope
     }

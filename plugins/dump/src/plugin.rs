@@ -15,10 +15,10 @@ const DEFAULT_LIMIT: &str = "256";
 const SETTINGS: &[Setting] =
     &[Setting::new(LIMIT, Takes::One("MIB"), "Stop saving IR at this many MiB [default: 256]")];
 
-/// `--dump`
+/// The plugin behind the flag `--dump`.
 pub struct DumpPlugin;
 
-/// Makes the wishes of a handler that a selection wraps.
+/// States the wishes of the dumping handler, which the selection around that handler would hide.
 struct Wishing(Wishes);
 
 impl Handler for Wishing {
@@ -75,7 +75,7 @@ impl Plugin for DumpPlugin {
         Ok(())
     }
 
-    /// It needs nothing of the machine.
+    /// The doctor does not try this flag, which works on any machine.
     fn trial(&self, _: &str) -> Option<Vec<String>> {
         None
     }

@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// What a folder and its three files take on a disk, however little they hold.
 const FOLDER_BYTES: u64 = 4 * 4096;
 const UNIT_BYTES: u64 = 1024;
-/// Its length is the number of units in use.
+/// The length of this file says how much of the limit all processes have used.
 const USAGE_FILE: &str = "dump-usage";
-/// It has an empty file for each folder of this run.
+/// This folder has an empty file for each folder of IR that the run has saved.
 pub(crate) const INDEX: &str = "dump-index";
 
 /// Where IR is saved, and how much of it.
@@ -65,7 +65,7 @@ impl Store {
     }
 }
 
-/// Leaves no file that is cut short.
+/// Writes a file, and removes it again if it could not be written whole.
 pub(crate) fn write(path: &Path, bytes: &[u8], is_program: bool) -> io::Result<()> {
     let mut options = File::options();
     #[cfg(unix)]

@@ -48,7 +48,7 @@ pub struct Table {
 
 // SAFETY: a table and what it points to are constants.
 unsafe impl Sync for Table {}
-// SAFETY: as above.
+// SAFETY: a metric's declaration and its name are constants.
 unsafe impl Sync for CMetric {}
 
 impl CMetric {
@@ -78,7 +78,7 @@ impl CMetric {
 
 /// `string` must be null, or terminated and valid for `'a`.
 pub unsafe fn from_c<'a>(string: *const c_char) -> Option<Cow<'a, str>> {
-    // SAFETY: as required above.
+    // SAFETY: the caller promises a terminated string that lives long enough.
     (!string.is_null()).then(|| unsafe { CStr::from_ptr(string) }.to_string_lossy())
 }
 

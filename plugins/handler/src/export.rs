@@ -87,7 +87,7 @@ pub const fn table(
 struct Exported {
     handler: Box<dyn Handler>,
     metrics: &'static [Metric<'static>],
-    /// By actprof's number for them. `None` where the handler has no interest.
+    /// The sites by actprof's number for them, with `None` where the handler has no interest.
     sites: RwLock<BTreeMap<u64, Option<&'static Site>>>,
 }
 
@@ -134,7 +134,7 @@ struct EventSink<'a>(&'a Event, &'static [Metric<'static>]);
 
 // SAFETY: actprof's callbacks accept an event from any thread for as long as its call lasts.
 unsafe impl Send for EventSink<'_> {}
-// SAFETY: as above.
+// SAFETY: actprof's callbacks may be called from several threads at once.
 unsafe impl Sync for EventSink<'_> {}
 
 impl EventSink<'_> {
@@ -154,12 +154,12 @@ impl Sink for EventSink<'_> {
     }
 
     fn mark_partial(&self, _: &Action, metric: &'static str) {
-        // SAFETY: as above.
+        // SAFETY: the event's call is in progress.
         self.index(metric).inspect(|&index| unsafe { (self.0.mark_partial)(self.0, index) });
     }
 
     fn warn(&self, message: &str) {
-        // SAFETY: as above, and the message is terminated.
+        // SAFETY: the event's call is in progress, and the message is terminated.
         unsafe { (self.0.warn)(self.0, to_c(message).as_ptr()) }
     }
 }

@@ -11,7 +11,7 @@ const METRICS: &[Metric] = &[
     Metric::new(RETAINED_BYTES, Measure::Bytes).exact().per_thread(),
 ];
 
-/// `--heap`
+/// The plugin behind the flag `--heap`.
 pub struct HeapPlugin;
 
 impl Plugin for HeapPlugin {

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 #[derive(Default)]
 pub struct Pauser {
-    /// `None` where the process is the only one.
+    /// The file through which the processes of a run agree on pausing, or `None` for a process alone.
     pub lock_file: Option<PathBuf>,
     /// The process that `open` and `share` belong to.
     pid: u32,

@@ -25,7 +25,7 @@ const COLLECTOR_ABSENT: c_int = 2;
 const COLLECTOR_LOADED: c_int = 4;
 
 unsafe extern "C" {
-    // In the library that ittapi-sys links, but not in its bindings.
+    // The library that ittapi-sys links has this function, but its bindings lack it.
     safe fn __itt_get_collection_state() -> c_int;
 }
 
@@ -38,7 +38,7 @@ pub struct Handle(*mut __itt_string_handle);
 
 // SAFETY: ITT's handles never change and may be used on any thread.
 unsafe impl Send for Handle {}
-// SAFETY: as above.
+// SAFETY: ITT's handles and domains may be used by several threads at once.
 unsafe impl Sync for Handle {}
 
 impl Handle {
@@ -56,7 +56,7 @@ pub struct Domain {
 
 // SAFETY: ITT's domains may be used on any thread.
 unsafe impl Send for Domain {}
-// SAFETY: as above.
+// SAFETY: ITT's handles and domains may be used by several threads at once.
 unsafe impl Sync for Domain {}
 
 impl Domain {

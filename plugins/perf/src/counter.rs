@@ -25,7 +25,7 @@ use std::sync::{Arc, LazyLock};
 pub struct Counter {
     /// For each kind of core, the descriptors of this event's group.
     pub(crate) groups: Arc<[Vec<Descriptor>]>,
-    /// Its place in the group.
+    /// This event's place in its group.
     pub(crate) index: usize,
 }
 
@@ -53,7 +53,7 @@ pub enum Unavailable {
     /// The system does not allow it.
     #[error("{event} is denied: {advice}")]
     Denied {
-        /// The event.
+        /// The event that was asked for.
         event: Event,
         /// The cause and the fix.
         advice: String,
@@ -64,7 +64,7 @@ pub enum Unavailable {
          count task-clock, or get instructions from Callgrind"
     )]
     Unsupported(Event),
-    /// Anything else.
+    /// Opening the event failed for another reason.
     #[error("{0} cannot be counted: {1}")]
     Failed(Event, io::Error),
 }

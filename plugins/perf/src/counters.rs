@@ -18,7 +18,7 @@ const USUAL: [&str; 4] = ["task-clock", "page-faults", "cycles", "instructions:u
 /// hardware counter is scaled and marked partial.
 pub struct Counters {
     events: Vec<(&'static str, Event)>,
-    /// Found at construction, when there is no sink to tell yet.
+    /// The warnings that arose as the handler was made, when there was no sink to tell yet.
     warnings: Vec<String>,
     warned: AtomicBool,
     threads: ThreadLocal<RefCell<Thread>>,
@@ -27,9 +27,9 @@ pub struct Counters {
 #[derive(Default)]
 struct Thread {
     tid: u32,
-    /// One for each event.
+    /// This thread's counter for each event.
     counters: Vec<Option<Counter>>,
-    /// One for each event and open action.
+    /// Each event's reading at the start of each open action.
     at_begin: Vec<Option<Reading>>,
     at_end: Vec<Option<Reading>>,
 }
@@ -67,7 +67,8 @@ impl Counters {
                             "{asked} is denied in the kernel, so {event} is counted; ask for that"
                         ));
                     }
-                    // Sinks keep the names of metrics for good.
+                    // The name is leaked, because a sink keeps a metric's name for the life of the
+                    // process.
                     events.push((&*event.name().to_owned().leak(), event));
                 }
                 Err(error) if by_name || asked.is_software() && warnings.is_empty() => {
@@ -93,7 +94,7 @@ impl Counters {
             let mut opened = opened.unwrap_or_default().into_iter();
             counters.extend(group.iter().map(|_| opened.next()));
         }
-        // The actions that are open began on counters that are gone.
+        // The open actions began on counters that no longer exist, so they get no reading.
         let open = if thread.tid == thread_id() { thread.at_begin.len() } else { 0 };
         *thread = Thread { tid: thread_id(), counters, at_begin: vec![None; open], at_end: vec![] };
     }

@@ -76,7 +76,7 @@ pub(crate) struct Share(Link);
 impl Share {
     /// Turns perf off, unless somebody else is keeping it on.
     pub fn leave(mut self, control: &Control) -> io::Result<()> {
-        // The host may have closed them during the action.
+        // The host may have closed the FIFOs' descriptors during the action.
         if self.0.commands().and(self.0.replies()).is_err() {
             drop(self);
             self = Self(Link::open(control)?);

@@ -44,7 +44,7 @@ pub struct Marks {
 }
 
 struct Frame {
-    /// Differs from the current thread's in a forked child.
+    /// The id of the thread on which the action began. A forked child has another.
     tid: u32,
     outer_name: ThreadName,
     share: Option<Share>,
@@ -71,7 +71,7 @@ pub fn mark(name: &str) -> String {
 }
 
 impl Marks {
-    /// Thread names only.
+    /// Makes a handler that marks actions by thread names alone, and switches no perf.
     pub fn new() -> io::Result<Self> {
         crate::require_linux()?;
         Ok(Self {
@@ -146,7 +146,7 @@ impl Handler for Marks {
         let now = monotonic_ns();
         let Some(Frame { tid, outer_name, share, start }) = self.open.pop() else { return };
         if tid != thread_id() {
-            // The action is the parent's.
+            // The action began before a fork, so the parent process ends it.
             return sys::set_thread_name(&outer_name);
         }
         // A child that was forked for one attempt leaves without running destructors.

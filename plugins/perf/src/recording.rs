@@ -11,14 +11,14 @@ use std::path::{Path, PathBuf};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 const HEADER_BYTES: u64 = 104;
-/// An offset and a size.
+/// The size of a section's header, which holds an offset and a size.
 const SECTION_BYTES: usize = 16;
 
 const RECORD_LOST: u32 = 2;
 const RECORD_SAMPLE: u32 = 9;
 /// Promises that no earlier records follow, which is false once runs that overlapped are joined.
 const RECORD_FINISHED_ROUND: u32 = 68;
-/// What perf attached to. It wants to hear that once.
+/// The record that lists the threads which perf attached to. A file may have only one.
 const RECORD_THREAD_MAP: u32 = 73;
 const RECORD_CPU_MAP: u32 = 74;
 
@@ -36,7 +36,7 @@ pub struct Recording {
 /// What a [`Recording`] holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
-    /// The samples.
+    /// How many samples it has.
     pub samples: u64,
     /// Records that perf was too slow to take from the kernel.
     pub lost: u64,
@@ -90,7 +90,7 @@ impl Index {
         let header = words::<13>(&section(file, [0, HEADER_BYTES])?)?;
         let [magic, _, event_size, events_at, events_size, start, size, _, _, present @ ..] =
             header;
-        // perf fills in the size last.
+        // perf writes the size of the data last, so a size of 0 means that it did not finish.
         if magic != MAGIC || size == 0 || event_size <= SECTION_BYTES as u64 {
             return Err(damaged());
         }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 #[derive(Default)]
 pub struct MarkerFile {
     tid: u32,
-    /// `None` after an error.
+    /// The marker file, or `None` once it could not be written.
     path: Option<PathBuf>,
 }
 

@@ -31,7 +31,7 @@ fn frequency(settings: &Settings) -> Result<u32> {
     frequency.with_context(|| format!("--{FREQUENCY} {text} is not in 1..={MAX_FREQUENCY}"))
 }
 
-/// `--flamegraph`
+/// The plugin behind the flag `--flamegraph`.
 pub struct FlamegraphPlugin;
 
 impl Plugin for FlamegraphPlugin {

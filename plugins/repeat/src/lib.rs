@@ -33,7 +33,7 @@ use std::sync::atomic::AtomicU32;
 /// The most times that an action can be run.
 pub const MAX_TIMES: u64 = 1_000_000;
 
-/// The handler.
+/// Runs each action several times on the same input.
 pub struct Repeat {
     times: u64,
     warm: bool,

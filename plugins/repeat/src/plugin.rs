@@ -8,7 +8,7 @@ use actprof_plugin::{Flag, Handlers, Plugin, Result, Role, Settings, Setup};
 /// Each value is a handler, and a stack's room is limited.
 const MOST_COUNTS: usize = 32;
 
-/// `--repeat`
+/// The plugin behind the flag `--repeat`.
 pub struct RepeatPlugin;
 
 /// `SEL=N`, or `!SEL`, which needs no count.

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 /// Operations or instructions before the action, summed over its runs.
 pub const SIZE_BEFORE: &str = "size_before";
-/// The same after it.
+/// Operations or instructions after the action, summed over its runs.
 pub const SIZE_AFTER: &str = "size_after";
 /// The runs that changed the IR.
 pub const CHANGED: &str = "changed";
@@ -30,7 +30,7 @@ pub const CHANGED: &str = "changed";
 pub const UNCHANGED: [(&str, &str); 2] =
     [("wall_ns", "unchanged_wall_ns"), ("instructions", "unchanged_instructions")];
 
-/// The handler.
+/// Measures the IR before and after each action.
 #[derive(Default)]
 pub struct Size(Arc<PerAction<Run>>);
 
@@ -92,7 +92,7 @@ impl Handler for Size {
     }
 }
 
-/// See [`Size::costs`].
+/// Hears what each run has cost, for the [`Size`] that [`Size::costs`] made it from.
 pub struct Costs(Arc<PerAction<Run>>);
 
 impl Handler for Costs {

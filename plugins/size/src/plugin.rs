@@ -12,7 +12,7 @@ const METRICS: &[Metric] = &[
     Metric::new(UNCHANGED[1].1, Measure::Count).rank(2).floor(10_000),
 ];
 
-/// `--size`
+/// The plugin behind the flag `--size`.
 pub struct SizePlugin;
 
 impl Plugin for SizePlugin {
@@ -27,7 +27,7 @@ impl Plugin for SizePlugin {
         handlers.add(size)
     }
 
-    /// It needs nothing of the machine.
+    /// The doctor does not try this flag, which works on any machine.
     fn trial(&self, _: &str) -> Option<Vec<String>> {
         None
     }

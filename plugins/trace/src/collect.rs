@@ -11,9 +11,9 @@ use std::rc::Rc;
 /// What [`collect`] added to the timeline.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
-    /// Attempts and skips.
+    /// How many attempts and skips were added.
     pub actions: u64,
-    /// Those of the attempts that never ended.
+    /// How many of the attempts never ended.
     pub unfinished: u64,
     /// Processes whose timeline stops early, because their log or the disk was full.
     pub cut_short: u64,
@@ -115,7 +115,7 @@ impl Track {
         }
     }
 
-    /// Nobody measured when these ended, so they get a beginning alone.
+    /// Writes the actions that never ended. They get only a beginning, since no end was measured.
     fn abandon(self, output: &mut Output) {
         for attempt in &self.open {
             self.write(attempt, r#""ph":"B","ts":"#, None, r#","unfinished":true"#, output);

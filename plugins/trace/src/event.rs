@@ -13,15 +13,17 @@ pub enum Kind {
     Site,
     /// The bytes are the unit of the actions that follow.
     Unit,
-    /// The subject is the site.
+    /// An action of the site that the subject numbers begins, or is skipped, as the variant's name
+    /// says.
     Begin,
-    /// As `Begin`, for an attempt whose result is thrown away.
+    /// An extra attempt begins, whose result is thrown away. The subject is the site.
     BeginExtra,
-    /// The subject is the site.
+    /// An action of the site that the subject numbers begins, or is skipped, as the variant's name
+    /// says.
     Skipped,
     /// Ends the track's innermost action.
     Done,
-    /// As `Done`.
+    /// Ends the track's innermost action, which has failed.
     Failed,
 }
 

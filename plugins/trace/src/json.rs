@@ -76,7 +76,7 @@ impl Timeline {
 
     fn flush(&mut self) {
         let full = std::mem::replace(&mut self.buffer, Vec::with_capacity(2 * BUFFER));
-        // Fails only when the writer has ended with an error.
+        // Sending fails only if the writing thread has ended with an error, which `close` returns.
         let _ = self.full_buffers.send(full);
     }
 

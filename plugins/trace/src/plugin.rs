@@ -4,7 +4,7 @@ use crate::{FILE, Trace};
 use actprof_plugin::anyhow::{Context, ensure};
 use actprof_plugin::{Flag, Handlers, Outputs, Plugin, Report, Result, Role, Setup};
 
-/// `--trace`
+/// The plugin behind the flag `--trace`.
 pub struct TracePlugin;
 
 impl Plugin for TracePlugin {

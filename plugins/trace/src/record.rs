@@ -14,7 +14,7 @@ use thread_local::ThreadLocal;
 /// which a build may limit, and no memory.
 const CAPACITY: usize = 1 << 30;
 
-/// The handler.
+/// Logs when each action begins and ends.
 pub struct Trace {
     log: Log,
     program: String,

@@ -6,7 +6,7 @@ use actprof_core::{Site, Stack};
 use actprof_trace::{Trace, collect};
 use std::fs;
 
-/// Returns the limit from before.
+/// Sets the largest size of a file, and returns the limit from before.
 fn limit_files_to(bytes: libc::rlim_t) -> libc::rlim_t {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the pointers are valid.

@@ -22,10 +22,10 @@ pub fn require_valgrind() -> Result<(), Error> {
     Err("this process does not run under Valgrind; make it the command of `actprof run`".into())
 }
 
-/// The bytes in each state.
+/// The bytes that Memcheck found in each state at a leak check.
 #[derive(Default)]
 pub struct LeakCheck {
-    /// Definitely or indirectly.
+    /// The bytes that are definitely or indirectly lost.
     pub lost: u64,
     pub reachable: u64,
 }

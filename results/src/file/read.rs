@@ -24,7 +24,7 @@ impl Stored {
     }
 }
 
-/// The keys of either format.
+/// The keys that a `report.json` of format 1 or 2 may have.
 #[derive(Deserialize)]
 struct Contents {
     actions: Option<Vec<crate::Row>>,
@@ -60,14 +60,14 @@ fn read(path: &Path) -> Result<Stored> {
     let too_large =
         || format!("it is larger than {} MiB; select fewer actions", MAX_REPORT_BYTES >> 20);
     ensure!(file.metadata()?.len() <= MAX_REPORT_BYTES, too_large());
-    // A pipe has no length to ask for.
+    // The length is only a hint, since the report may come through a pipe.
     let mut bytes = Vec::with_capacity(file.metadata()?.len() as usize);
     file.take(MAX_REPORT_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_REPORT_BYTES, too_large());
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
 
     let parsed = parse(json);
-    // Another format need not have this one's shape.
+    // A report of a later format may fail to parse, and its number is then the better explanation.
     let format = parsed.as_ref().map(|stored| stored.head.format).unwrap_or_else(|_| {
         serde_json::from_slice(json).map_or(FORMAT, |header: Header| header.format)
     });

@@ -80,7 +80,7 @@ impl Stored {
         tidy.tidy();
         let rows = Vec::from_iter(tidy.actions().iter().flatten());
         let inputs = Vec::from_iter(tidy.parts.iter().filter_map(|part| part.input.as_deref()));
-        // The coverage says as much as the parts would.
+        // With no more than one known input, the coverage already names it, so no parts are written.
         let is_plain = inputs.is_empty()
             || tidy.parts.len() == 1 && self.head.inputs().is_some_and(|all| all == inputs);
         let mut json = vec![];
@@ -104,12 +104,13 @@ pub(crate) fn write(stored: &Stored, mut out: impl Write) -> io::Result<()> {
 pub(crate) struct Tail {
     /// Where the last part ends.
     start: u64,
-    /// With one row for each kind and name.
+    /// The report's keys, with one row for each kind and name.
     pub totals: Report,
 }
 
 impl Tail {
-    /// `None` unless the file is packed, and laid out as it was written.
+    /// Reads the tail of a report. Returns `None` unless the report is packed and still laid out as
+    /// actprof wrote it.
     pub fn read(path: &Path) -> Option<Self> {
         let (mut file, mut start) = (File::open(path).ok()?, [0; PACKED_START.len()]);
         file.read_exact(&mut start).ok().filter(|()| start == PACKED_START.as_bytes())?;
@@ -129,7 +130,8 @@ impl Tail {
         }
     }
 
-    /// Counts `added` in, but for its parts.
+    /// Merges the totals and all other keys of `added` into this tail. Its parts are saved
+    /// separately.
     pub fn add(&mut self, added: &Stored) {
         let mut rows = std::mem::take(&mut self.totals.actions);
         let knows_inputs = self.totals.inputs().is_some();

@@ -47,7 +47,7 @@ mod topic {
     pub const INPUT: &str = "input";
 }
 
-/// Past this, units are summed as well, which leaves room for a row of every name.
+/// Once a ledger has this size, later units are summed, which leaves room for a row of every name.
 const fn detail_bytes(capacity_bytes: usize) -> usize {
     capacity_bytes / 4 * 3
 }
@@ -87,7 +87,8 @@ mod thread {
     pub const ROWS: usize = 3;
     pub const ENDED: usize = 4;
     pub const DEPTH: usize = 5;
-    /// Set in a child that was forked to repeat an action. Its death is not the compiler's.
+    /// Set for the thread of a child that was forked to repeat an action. That child's death is no
+    /// crash of the compiler.
     pub const IS_ATTEMPT: usize = 6;
     pub const OPEN: usize = 7;
     pub const SIZE: usize = OPEN + super::MAX_NESTING;
@@ -107,7 +108,7 @@ mod note {
 mod row {
     pub const SIBLING: usize = 1;
     pub const THREAD: usize = 2;
-    /// The texts of both, in the high and low half.
+    /// The text nodes of the kind and of the name, in the word's high and low half.
     pub const KIND_AND_NAME: usize = 3;
     pub const UNIT: usize = 4;
     pub const RUNS: usize = 5;
@@ -119,7 +120,8 @@ mod row {
 }
 
 mod cell {
-    /// Made from the address and length of the metric's name, which is quicker than comparing it.
+    /// A key made from the address and length of the metric's name, which is quicker to compare than
+    /// the name.
     pub const KEY: usize = 1;
     pub const METRIC: usize = 2;
     pub const VALUE: usize = 3;

@@ -26,7 +26,7 @@ pub struct Gathered {
 pub struct Progress {
     /// How many selected actions have ended.
     pub ended: u64,
-    /// One that is running.
+    /// One of the selected actions that are running.
     pub running: Option<Unfinished>,
 }
 
@@ -138,7 +138,8 @@ impl Process {
     }
 }
 
-/// Within one run, a process has every metric that it does not say that it lacks.
+/// Adds a process to an input's coverage. It counts as having every metric that it has not noted as
+/// unmeasured.
 fn add_process(sum: &mut Compiles, process: &Compiles) {
     for metric in process.metrics.keys() {
         sum.metrics.entry(metric.clone()).or_insert(sum.processes);
@@ -172,7 +173,8 @@ impl Reader {
         nodes
     }
 
-    /// The pages that have been read would otherwise count on top of the rows made from them.
+    /// Releases the ledger's pages now and then, or they would take memory beside the rows made from
+    /// them.
     fn limit_memory(&self, nodes_read: usize) {
         if nodes_read.is_multiple_of(8192) {
             self.arena.release(0..self.arena.len());
@@ -287,7 +289,8 @@ impl Reader {
         if let Some(cause) = self.arena.loss() {
             report.lose(format!("some actions or metrics are missing: {cause}"));
         }
-        // The threads of one process have the same handlers, so what one lacks was not selected.
+        // All threads of a process have the same handlers, so a metric that one thread's row lacks
+        // was not selected there, and the sum is not partial.
         combine(&mut rows, |_, _| {});
         Process { rows, notes }
     }

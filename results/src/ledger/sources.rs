@@ -8,7 +8,8 @@ use std::path::Path;
 #[derive(Default)]
 pub struct Sources(pub(super) BTreeMap<(u32, u128), Text>);
 
-/// From `PID-TIME.extension`, or `PID.extension` for a file that another tool names.
+/// The process id and the time in a file's name. That is `PID-TIME.extension`, or `PID.extension` for
+/// a file that another tool names.
 pub(super) fn origin(path: &Path) -> Option<(u32, u128)> {
     let stem = path.file_stem()?.to_str()?;
     match stem.split_once('-') {

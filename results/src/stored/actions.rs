@@ -87,7 +87,8 @@ impl<'a> Actions<'a> {
         let total = |(&name, blocks): (_, &Vec<(usize, &Block)>)| {
             let metrics =
                 |&(part, block): &(usize, &Block)| &self.parts[part].layouts[block.2].metrics;
-            // Only where the metrics differ can a row turn out to be partial.
+            // A total can be partial only if the blocks have different metrics, so only then are the
+            // rows unpacked.
             let rows = if blocks.windows(2).all(|pair| metrics(&pair[0]) == metrics(&pair[1])) {
                 blocks.iter().map(|&(part, block)| self.parts[part].total(block)).collect()
             } else {

@@ -11,7 +11,7 @@ const RECENT_LAYOUTS: usize = 32;
 /// The rows of one compiled input. Each name is stored once, and a row is a few numbers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part {
-    /// `None` if it is not known.
+    /// The input that was compiled, or `None` if it is not known.
     pub(crate) input: Option<Text>,
     pub(super) units: Vec<Text>,
     pub(super) layouts: Vec<Layout>,

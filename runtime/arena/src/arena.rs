@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering::*};
 use std::time::SystemTime;
 
 const WORD: usize = size_of::<u64>();
-/// Its last byte is the version of the layout of arenas, ledgers and logs.
+/// The first word of every arena. Its last byte is the version of the layout of arenas, ledgers and
+/// logs.
 const MAGIC_VALUE: u64 = u64::from_le_bytes(*b"actprof1");
 /// Allocations start on their own cache line, so that threads do not slow each other down.
 const LINE_WORDS: usize = 8;
@@ -31,7 +32,7 @@ const SHORTENED: &str = "another program shortened one of actprof's files";
 /// It derefs to the words that the file has, which include all that were allocated.
 pub struct Arena {
     map: Mapping,
-    /// In words.
+    /// How many words the file may grow to.
     capacity: usize,
     is_short_of_address_space: bool,
 }
@@ -93,7 +94,8 @@ impl Arena {
         self.header(MAGIC).load(Acquire) == MAGIC_VALUE
     }
 
-    /// The same as `get`, but quicker.
+    /// The words in a range. It is quicker than `get`, since it looks for growth only if the range is
+    /// out of view.
     #[inline(always)]
     pub fn span(&self, words: Range<usize>) -> Option<&[AtomicU64]> {
         self.map.words().get(words.clone()).or_else(|| self.catch_up().get(words))

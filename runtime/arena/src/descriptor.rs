@@ -12,7 +12,7 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
-    /// For a file that its inode tells from all that the host would open.
+    /// Keeps a file whose inode is enough to tell it from any file that the host may open.
     pub fn new(file: File) -> Self {
         Self::identified_by(file, inode)
     }

@@ -30,9 +30,9 @@ pub struct Writer {
 pub struct Record<'a> {
     /// The process that wrote it.
     pub pid: u32,
-    /// The numbers.
+    /// The numbers that were pushed.
     pub numbers: &'a [u64],
-    /// The bytes.
+    /// The bytes that were pushed.
     pub bytes: &'a [u8],
 }
 

@@ -30,7 +30,7 @@ fn view_bytes(index: usize) -> usize {
 }
 
 impl Mapping {
-    /// Shows no words yet.
+    /// Makes a mapping of the file at `path` that shows no words until it is extended.
     pub fn new(path: CString) -> Self {
         let current = AtomicPtr::new(NonNull::dangling().as_ptr());
         Self { path, views: Default::default(), current, length: 0.into() }
@@ -100,7 +100,7 @@ impl Mapping {
 /// Nothing may refer to the view any longer.
 unsafe fn unmap(view: *mut AtomicU64, bytes: usize) {
     shortened::forget(view.addr());
-    // SAFETY: as required above.
+    // SAFETY: the caller promises that nothing refers to the view.
     unsafe { sys::unmap(view, bytes) };
 }
 

@@ -72,7 +72,7 @@ fn read_ns(read: impl FnOnce(&mut libc::timespec)) -> u64 {
     (now.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(now.tv_nsec as u64)
 }
 
-/// Needs no system call.
+/// Reads the clock through the C library, which needs no system call.
 #[cfg(unix)]
 #[inline]
 fn library_ns() -> u64 {

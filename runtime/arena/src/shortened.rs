@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::*};
 /// The start and end of each view. A start of 0 is a free place.
 static GUARDED: [[AtomicUsize; 2]; 1024] = [const { [const { AtomicUsize::new(0) }; 2] }; _];
 
-/// Returns `false` if there are too many views. Async-signal-safe.
+/// Protects a view against the shortening of its file. Returns `false` if there are too many views.
+/// Async-signal-safe.
 pub fn guard(addresses: Range<usize>) -> bool {
     let claim = |[start, _]: &&[AtomicUsize; 2]| {
         start.compare_exchange(0, addresses.start, AcqRel, Relaxed).is_ok()

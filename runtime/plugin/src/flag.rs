@@ -7,9 +7,9 @@ use actprof_core::Metric;
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Flag {
-    /// Without its dashes.
+    /// The name on the command line, without its dashes.
     pub name: &'static str,
-    /// How it gets on with other flags.
+    /// Whether the flag works beside those that change how the compiler's code runs.
     pub role: Role,
     /// One line for `--help`. Empty hides the flag.
     pub help: &'static str,
@@ -114,9 +114,9 @@ impl Role {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Setting {
-    /// Without its dashes.
+    /// The name on the command line, without its dashes.
     pub name: &'static str,
-    /// Its values.
+    /// The values that the setting takes.
     pub takes: Takes,
     /// One line for `--help`. Empty hides the setting.
     pub help: &'static str,
@@ -133,14 +133,15 @@ impl Setting {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Takes {
-    /// None: it is a switch.
+    /// The setting is a switch, and takes no value.
     Nothing,
     /// One value.
     One(&'static str),
-    /// One value after `=`, or else the second text.
+    /// One value after `=`. Without it, the setting has the second text as its value.
     Optional(&'static str, &'static str),
     /// One value each time that it is given.
     Many(&'static str),
-    /// As `Many`, for another program's options, which start with a dash.
+    /// Another program's options, so a value may start with a dash. The setting may be given many
+    /// times.
     Options(&'static str),
 }

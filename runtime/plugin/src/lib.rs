@@ -61,7 +61,7 @@ pub trait Plugin: Sync {
         settings.values(self.flag().name)
     }
 
-    /// Refuses bad values before anything starts. The selectors are checked for it.
+    /// Refuses bad values before anything starts. The runtime checks the flag's selectors itself.
     fn check(&self, settings: &Settings) -> Result<()> {
         Ok(())
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 pub struct Settings {
     /// The name and value of each handler flag and setting, in order. A switch's value is empty.
     pub given: Vec<(&'static str, String)>,
-    /// The declarations of the handler flags among them, outermost first.
+    /// The declarations of the handler flags that were given, outermost first.
     pub flags: Vec<Flag>,
     /// The result folder.
     pub dir: PathBuf,
@@ -21,12 +21,12 @@ impl Settings {
         self.given.iter().filter(|given| given.0 == name).map(|given| given.1.as_str()).collect()
     }
 
-    /// Its last value.
+    /// The last value of a flag or setting.
     pub fn value(&self, name: &str) -> Option<&str> {
         self.given.iter().rfind(|given| given.0 == name).map(|given| given.1.as_str())
     }
 
-    /// Whether it was given.
+    /// Whether a flag or setting was given.
     pub fn has(&self, name: &str) -> bool {
         self.value(name).is_some()
     }
@@ -42,11 +42,11 @@ impl Settings {
     }
 }
 
-/// One run.
+/// What a plugin knows of the run that it takes part in.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Setup<'a> {
-    /// Its flags.
+    /// The run's flags.
     pub settings: &'a Settings,
     /// The folder that all its processes write their raw data to. It is deleted afterwards.
     pub work: &'a Path,

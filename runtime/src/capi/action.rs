@@ -123,7 +123,7 @@ pub unsafe extern "C" fn actprof_end(action: *mut CAction, failed: c_int) {
     // SAFETY: the header asks for the action that this thread began last, whose state is ours.
     let Some(mut state) = (unsafe { take_state(action) }) else { return };
     contain((), || {
-        // SAFETY: as above.
+        // SAFETY: the header asks for the action that was begun, which is still valid.
         state.open.hints.handed_off = unsafe { (*action).flags } & HANDED_OFF != 0;
         // The handlers end first, because they measure all up to here.
         state.open.end(outcome(failed));

@@ -14,7 +14,7 @@ const HINT: &str = "see `actprof run --help`";
 /// A flag that no plugin of this build declares.
 #[derive(Clone, Debug)]
 pub struct Unknown {
-    /// With its dashes.
+    /// The flag as it was written, with its dashes.
     pub flag: String,
     value: Option<String>,
 }

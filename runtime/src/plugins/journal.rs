@@ -10,7 +10,7 @@ const CUTOFF: &str = "journal-cutoff";
 const SETTINGS: &[Setting] =
     &[Setting::new(DIR, Takes::One("DIR"), ""), Setting::new(CUTOFF, Takes::One("FILE"), "")];
 
-/// `--journal`
+/// The plugin behind the flag `--journal`.
 pub struct JournalPlugin;
 
 impl Plugin for JournalPlugin {

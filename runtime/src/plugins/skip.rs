@@ -2,7 +2,7 @@
 
 use actprof_plugin::{Flag, Handlers, Plugin, Result, Role, Setup};
 
-/// `--skip`
+/// The plugin behind the flag `--skip`.
 pub struct SkipPlugin;
 
 impl Plugin for SkipPlugin {

@@ -4,7 +4,7 @@ use actprof_core::{Handler, Interest, Site, UnitKind, Wishes};
 use actprof_plugin::{Flag, Handlers, Plugin, Result, Role, Settings, Setup};
 use anyhow::bail;
 
-/// `--unit`
+/// The plugin behind the flag `--unit`.
 pub struct UnitPlugin;
 
 struct Units(UnitKind);

@@ -78,7 +78,7 @@ fn target() -> Result<OwnedTargetIsa> {
     let mut flags = settings::builder();
     flags.set("opt_level", "speed")?;
     flags.set("enable_verifier", "false")?;
-    // Without these, tail calls, i128 arguments and many return values are errors.
+    // Without these flags, Cranelift refuses tail calls, i128 arguments and many return values.
     for flag in
         ["preserve_frame_pointers", "enable_llvm_abi_extensions", "enable_multi_ret_implicit_sret"]
     {

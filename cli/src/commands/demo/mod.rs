@@ -14,11 +14,11 @@ use anyhow::{Context, Result, ensure};
 use compiler::Input;
 use std::ffi::OsString;
 
-/// Enough for a few seconds of an optimised build.
+/// So many functions keep an optimised build of the demo busy for a few seconds.
 const FUNCTIONS: u32 = 1000;
-/// Valgrind takes some fifty times as long.
+/// The demo compiles fewer functions under Valgrind, which takes some fifty times as long.
 const FUNCTIONS_UNDER_VALGRIND: u32 = 50;
-/// Enough to tell which pass is the heaviest.
+/// A trial on so many functions is enough to tell which pass is the heaviest.
 const FUNCTIONS_IN_TRIAL: u32 = 40;
 
 #[derive(clap::Args)]

@@ -13,7 +13,7 @@ use std::time::Duration;
 pub const COMMAND: &str = "doctor-compiler";
 
 const PASS: &str = "probe";
-/// Enough samples for a profile even from the scheduler's slow clock.
+/// The trial pass works for this long, which gives enough samples even at the scheduler's tick rate.
 const WORK: Duration = Duration::from_millis(150);
 
 /// The whole compiler: one pass that allocates and computes.

@@ -9,7 +9,7 @@ use std::path::Path;
 
 /// The name of a library's table, without its version.
 pub const TABLE_PREFIX: &str = "actprof_handler_v";
-/// The one version that there is.
+/// The name of the table in the only version of the handler interface so far.
 pub const TABLE: &str = "actprof_handler_v1";
 
 const MAX_METRICS: usize = 64;
@@ -147,13 +147,13 @@ unsafe extern "C" fn record(event: *const Event, metric: usize, value: i64) {
 }
 
 unsafe extern "C" fn mark_partial(event: *const Event, metric: usize) {
-    // SAFETY: as above.
+    // SAFETY: the header asks for the event of the call in progress.
     let (loaded, action) = unsafe { context(event) };
     loaded.metric(action, metric).inspect(|metric| action.mark_partial(metric));
 }
 
 unsafe extern "C" fn warn(event: *const Event, message: *const c_char) {
-    // SAFETY: as above, and for a C string.
+    // SAFETY: the header asks for the event of the call in progress, and for a C string.
     let ((loaded, action), message) = unsafe { (context(event), from_c(message)) };
     action.sink().warn(&format!("{}: {}", loaded.title, message.unwrap_or_default()));
 }

@@ -23,7 +23,7 @@ const FILES: &str = "handlers";
 /// Each library is a handler, and a stack's room is limited.
 const MAX_LIBRARIES: usize = 16;
 
-/// `--handler`
+/// The plugin behind the flag `--handler`.
 pub struct HandlerPlugin;
 
 fn locate(library: &str) -> PathBuf {
@@ -155,7 +155,7 @@ impl Plugin for HandlerPlugin {
         if files.is_dir() { keep_files(&files, FILES, outputs) } else { Ok(()) }
     }
 
-    /// Nothing about a machine keeps a library from being loaded.
+    /// The doctor does not try this flag, since any machine can load a library.
     fn trial(&self, _: &str) -> Option<Vec<String>> {
         None
     }

@@ -12,7 +12,7 @@ const SETTINGS: &[Setting] = &[Setting::new(
      and cycles and instructions:u where they exist]",
 )];
 
-/// `--counters`
+/// The plugin behind the flag `--counters`.
 pub struct CountersPlugin;
 
 fn events(settings: &Settings) -> Result<Vec<Event>> {

@@ -34,7 +34,7 @@ const SETTINGS: &[Setting] = &[
     ),
 ];
 
-/// `--perf`
+/// The plugin behind the flag `--perf`.
 pub struct PerfPlugin;
 
 /// Who starts the profiler.

@@ -119,7 +119,7 @@ pub fn write_without_sigpipe(mut pipe: &File, bytes: &[u8]) -> io::Result<()> {
         libc::pthread_sigmask(libc::SIG_BLOCK, &sigpipe, &mut mask);
         libc::sigpending(&mut pending);
         let written = pipe.write_all(bytes);
-        // One that was pending before is the host's own.
+        // A SIGPIPE that was pending before the write is the host's own, and must stay pending.
         if written.is_err() && libc::sigismember(&pending, libc::SIGPIPE) == 0 {
             libc::sigtimedwait(&sigpipe, null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
         }

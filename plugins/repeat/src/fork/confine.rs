@@ -78,7 +78,7 @@ fn filter() -> Vec<sock_filter> {
 pub fn confine() -> bool {
     let mut steps = filter();
     let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-    // The child never gives the signal back.
+    // The forked child keeps its handler for SIGSYS until it exits.
     std::mem::forget(Borrowed::new(libc::SIGSYS, on_trap, libc::SA_NODEFER));
     // SAFETY: the filter is plain data that outlives the calls.
     unsafe {
@@ -140,7 +140,7 @@ unsafe fn open(dir: i64, path: i64, flags: c_int) -> i64 {
         let mut status: libc::stat = std::mem::zeroed();
         let found = call(libc::SYS_newfstatat, [dir, path, &raw mut status as i64, 0, 0]);
         let kind = status.st_mode & libc::S_IFMT;
-        // Even to read a FIFO takes data from the compiler.
+        // Even reading a FIFO would take data that is meant for the compiler.
         if kind == libc::S_IFIFO {
             report(Report::ReachedOut);
         }

@@ -14,7 +14,7 @@ const MOST_COPIED_BYTES: usize = 256 << 20;
 /// A line of `/proc/self/maps`.
 pub struct Mapping<'a> {
     pub addresses: Range<usize>,
-    /// Such as `rw-s`.
+    /// The mapping's permissions, such as `rw-s`.
     pub access: [u8; 4],
     offset: u64,
     inode: u64,

@@ -38,7 +38,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 const LOOKS_UNTIL_STUCK: u32 = 10;
 /// Ends a child that spins on a lost lock, which cannot be told from work.
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(600);
-/// Each costs a second, and what caused a few will cause more.
+/// After so many attempts have stalled, no more are forked. Each costs a second, and their cause will
+/// recur.
 const MOST_STALLS: u32 = 3;
 
 const STALLED: &str = "a forked attempt waited for a lock or thread that it does not have; turn the \
@@ -47,7 +48,7 @@ const STALLED: &str = "a forked attempt waited for a lock or thread that it does
 const UNCONFINED: &str = "this system has no seccomp filter for forked attempts, so a file that a \
     repeated action opens by name is changed by every attempt";
 
-/// Set in a child only.
+/// In a forked attempt, the pipe through which it reports to the compiler's process.
 static TO_PARENT: OnceLock<PipeWriter> = OnceLock::new();
 
 /// What a child tells its parent as it ends.

@@ -12,7 +12,7 @@ use std::os::unix::fs::FileExt;
 
 /// Copying more than this for every attempt would take too long.
 const MOST_COPIED_BYTES: usize = 512 << 20;
-/// Beyond this, a mapping is a reservation or a sanitizer's shadow.
+/// A larger mapping is a reservation or a sanitizer's shadow memory, and is not touched.
 const LARGEST_MAPPING_BYTES: usize = 1 << 30;
 
 pub struct Pages {

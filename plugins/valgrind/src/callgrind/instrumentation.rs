@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 /// About what it costs a large compiler to translate its code again, twice.
 const WORTH_A_SWITCH: Duration = Duration::from_millis(1500);
 
-/// Like the switch itself, this is one for the whole process.
+/// Valgrind switches instrumentation for the whole process, so all threads share this state.
 static STATE: Mutex<State> =
     Mutex::new(State { on: false, zones: 0, threads_inside: 0, idle_since: None });
 
@@ -47,7 +47,7 @@ pub fn leave() {
     let mut state = state();
     state.threads_inside -= 1;
     if state.zones == 1 {
-        // It may well be the only one.
+        // The first zone may well be the only one, so the rest of the compile runs uninstrumented.
         state.stop();
     } else if state.threads_inside == 0 {
         state.idle_since = Some(Instant::now());

@@ -39,7 +39,8 @@ struct Process {
 pub struct Runs {
     /// The counter when collection was last turned on.
     start: Option<u64>,
-    /// `None` once a reading has failed.
+    /// For each open action, its own count and that of the actions inside, or `None` once a reading
+    /// has failed.
     own_and_nested: Vec<Option<(u64, u64)>>,
 }
 

@@ -16,7 +16,7 @@ const OVERLAP_BYTES: usize = 128;
 /// What Callgrind says of the thread that asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
-    /// Valgrind's number for it, which a later thread may get too.
+    /// Valgrind's number for the thread, which a later thread may get too.
     pub thread: u64,
     /// Its count since its last dump. Only differences mean anything, and they may wrap.
     pub count: u64,
@@ -26,7 +26,7 @@ pub struct Status {
 /// forked child shares it.
 pub fn ask(path: &Path) -> Option<Status> {
     let mut log = File::options().read(true).write(true).open(path).ok()?;
-    // A file system without locks is still good for one process.
+    // A file system without locks still works for a single process, so a failure is ignored.
     let _ = log.lock();
     let status = ask_in(&mut log);
     let _ = log.unlock();

@@ -14,7 +14,7 @@ pub const ZONES: &str = "callgrind_zones";
 /// Turns Callgrind's collection on within actions. A stack may hold only one.
 pub struct Callgrind {
     threads: ThreadLocal<RefCell<Thread>>,
-    /// Without one, every run is dumped.
+    /// Reads Callgrind's counter at each edge of an action. Without a meter, every run is dumped.
     meter: Option<Meter>,
 }
 

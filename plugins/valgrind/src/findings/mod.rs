@@ -27,7 +27,7 @@ pub enum Fault {
 /// What happened in an action.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// One run of it ended.
+    /// One run of the action ended.
     Ended,
     /// A tool found something, and described it with stacks.
     Found(Fault, String),

@@ -31,7 +31,7 @@ pub fn read_xml(input: impl BufRead, mut visit: impl FnMut(&Zone, Event)) -> io:
 
 #[derive(Default)]
 struct Reader {
-    /// By Valgrind's number for the thread.
+    /// The open actions of each thread, by Valgrind's number for it.
     open: HashMap<String, Vec<Zone>>,
     checking: Option<Zone>,
 }

@@ -44,7 +44,7 @@ struct Books {
 
 struct Account {
     zone: Zone,
-    /// `None` if a check failed.
+    /// The bytes that the action has leaked so far, or `None` if a check failed.
     leaked: Option<u64>,
     /// Whether memory was lost while another thread ran too, which may be what leaked it.
     is_doubtful: bool,
@@ -70,7 +70,7 @@ impl Leaks {
         Ok(Self(Arc::new(Shared { turns: Turns::default(), books: Mutex::new(books) })))
     }
 
-    /// `memcheck` or `lsan`.
+    /// The name of the leak checker in use: `memcheck` or `lsan`.
     pub fn tool(&self) -> &'static str {
         self.0.books.lock().unwrap_or_else(PoisonError::into_inner).checker.name()
     }

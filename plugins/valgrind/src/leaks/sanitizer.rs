@@ -35,7 +35,7 @@ pub struct Sanitizer {
 }
 
 impl Sanitizer {
-    /// `None` in a process without LeakSanitizer.
+    /// Finds LeakSanitizer's functions. Returns `None` in a process that does not have them.
     pub fn find(dir: &Path) -> Result<Option<Self>, Error> {
         let functions = [c"__lsan_do_recoverable_leak_check", c"__sanitizer_set_report_fd"];
         let [Some(check), Some(set_report_file)] = functions.map(symbol) else { return Ok(None) };

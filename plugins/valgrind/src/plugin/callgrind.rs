@@ -9,7 +9,7 @@ use actprof_plugin::{Outputs, Report};
 
 pub(super) const DUMPS: &str = "callgrind";
 
-/// `--callgrind`
+/// The plugin behind the flag `--callgrind`.
 pub struct CallgrindPlugin;
 
 impl Plugin for CallgrindPlugin {

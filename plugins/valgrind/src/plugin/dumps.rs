@@ -24,7 +24,8 @@ pub fn collect(setup: &Setup, report: &mut Report, outputs: &mut Outputs) -> Res
         let mut labels = BTreeMap::<u64, Option<Label>>::new();
         let mut by_label = BTreeMap::<_, Profile>::new();
         reader.read_by_thread(BufReader::new(File::open(&path)?), |thread, dump| {
-            // A label is about the part after its own.
+            // A dump's label names the actions of the thread's next dump, so each dump takes the
+            // label before it.
             let Some(label) = labels.insert(thread, dump.label).flatten() else { return };
             is_mixed |= label.zones.iter().any(|zone| zone.kind == MIXED);
             all.add(&dump.profile);

@@ -19,7 +19,7 @@ const METRICS: &[Metric] = &[
     Metric::new(MEMORY_ERRORS, Measure::Count).exact().fault(),
 ];
 
-/// `--leaks`
+/// The plugin behind the flag `--leaks`.
 pub struct LeaksPlugin;
 
 /// How many checks a selector leads to, if that is thousands for any input of ordinary size.

@@ -14,7 +14,7 @@ const SUPPRESSIONS: &str = "race-suppressions";
 const SETTINGS: &[Setting] = &[findings::suppressions_setting(SUPPRESSIONS)];
 const METRICS: &[Metric] = &[Metric::new(RACES, Measure::Count).fault().per_thread().rank(80)];
 
-/// `--races`
+/// The plugin behind the flag `--races`.
 pub struct RacesPlugin;
 
 impl Plugin for RacesPlugin {

@@ -23,7 +23,7 @@ impl Races {
     /// A file for `--suppressions`, against synchronization that Helgrind does not understand.
     pub const SUPPRESSIONS: &str = include_str!("atomics.supp");
 
-    /// Fails where the process does not run under Valgrind.
+    /// Makes the handler. It fails where the process does not run under Valgrind.
     pub fn new() -> Result<Self, Error> {
         require_valgrind()?;
         Ok(Self(()))

@@ -22,7 +22,7 @@ pub unsafe fn unmap(_: *mut AtomicU64, _: usize) {}
 
 pub unsafe fn release(_: *mut AtomicU64, _: usize) {}
 
-/// Runs `write`.
+/// Runs `write`. On this system a failed write raises no signal.
 pub fn without_write_signals<T>(write: impl FnOnce() -> T) -> T {
     write()
 }

@@ -25,13 +25,13 @@ fn limit(get: impl FnOnce(&mut libc::rlimit)) -> usize {
     limit.rlim_cur.try_into().unwrap_or(usize::MAX)
 }
 
-/// In bytes, as `ulimit -v` has set it.
+/// The bytes of address space that `ulimit -v` allows.
 pub fn address_space_limit() -> usize {
     // SAFETY: the call only writes to the structure.
     limit(|limit| _ = unsafe { libc::getrlimit(libc::RLIMIT_AS, limit) })
 }
 
-/// Unlike `File::open`, this never allocates. It leaves `errno` as it was.
+/// Opens a file for `work`. Unlike `File::open` it never allocates, and it leaves `errno` as it was.
 fn with_file<T>(
     path: &CStr,
     flags: c_int,
@@ -72,7 +72,7 @@ pub fn grow(path: &CStr, earlier_size: usize, size: usize) -> io::Result<()> {
     })
 }
 
-/// Async-signal-safe.
+/// Maps the first `bytes` of a file as shared memory. Async-signal-safe.
 pub fn map(path: &CStr, bytes: usize) -> io::Result<*mut AtomicU64> {
     with_file(path, libc::O_RDWR, |file| {
         let access = libc::PROT_READ | libc::PROT_WRITE;
@@ -88,7 +88,7 @@ pub fn map(path: &CStr, bytes: usize) -> io::Result<*mut AtomicU64> {
 
 /// The range must be a view that nothing refers to.
 pub unsafe fn unmap(view: *mut AtomicU64, bytes: usize) {
-    // SAFETY: as required above.
+    // SAFETY: the caller promises that nothing refers to the view.
     unsafe { libc::munmap(view.cast(), bytes) };
 }
 
