@@ -14,6 +14,53 @@ fn count(folded: &str, part: &str) -> i64 {
     lines.filter_map(|line| line.rsplit_once(' ')?.1.parse::<i64>().ok()).sum()
 }
 
+/// Checks that `share` of the samples in `folded` are in the lines that hold `part`.
+#[track_caller]
+fn expect_share(folded: &str, part: &str, share: f64) {
+    let (found, all) = (count(folded, part) as f64, count(folded, "") as f64);
+    assert!(
+        all >= 20.0 && (found / all - share).abs() <= 0.12,
+        "{found} of {all} in {part}:\n{folded}"
+    );
+}
+
+#[test]
+fn samples_are_in_proportion_to_the_work_of_each_action_and_unit() {
+    let scratch = Scratch::new();
+    // The actions take turns, so a change in the machine's speed affects them all alike.
+    let script = "times 23 pass a f spin 50000000 pass b f spin 30000000 end end \
+                  pass unselected f spin 20000000 end pass a g spin 10000000 end end";
+    let report = scratch.profile(&["--flamegraph=a", "--flamegraph=b"], &scripted(script));
+    let folded = scratch.read(FOLDED);
+    for (row, stack, share) in [
+        ("a@f", "[pass] a;[unit] f;", 5.0 / 9.0),
+        ("b@f", "[pass] a;[pass] b;[unit] f;", 3.0 / 9.0),
+        ("a@g", "[pass] a;[unit] g;", 1.0 / 9.0),
+    ] {
+        expect_share(&folded, stack, share);
+        assert_eq!(report.metric(row, "samples"), Some(count(&folded, stack)));
+    }
+    expect_share(&folded, ";spin ", 1.0);
+}
+
+#[test]
+#[ignore = "needs perf events"]
+fn the_samples_of_threads_children_and_repeats_match_the_kernels_count_of_cpu_time() {
+    let scratch = Scratch::new();
+    let flags = ["--flamegraph=*", "--counters=*", "--event=task-clock", "--repeat=short=300"];
+    let script = format!(
+        "fork pass child f {SPIN} end end pass short f spin 1500000 end \
+         thread pass worker f {SPIN} end end pass main f {SPIN} end join"
+    );
+    let report = scratch.profile(&flags, &scripted(&script));
+    for action in ["child", "short", "worker", "main"] {
+        let [samples, cpu_ns] =
+            ["samples", "task-clock"].map(|name| report.metric(action, name).unwrap());
+        let rate = samples as f64 / (cpu_ns as f64 / 1e9);
+        assert!((750.0..1150.0).contains(&rate), "{action}: {samples} samples in {cpu_ns} ns");
+    }
+}
+
 #[test]
 fn threads_and_forked_children_add_up_and_unselected_work_is_absent() {
     let scratch = Scratch::new();
@@ -24,7 +71,8 @@ fn threads_and_forked_children_add_up_and_unselected_work_is_absent() {
     let folded = scratch.read(FOLDED);
     for unit in ["f", "g"] {
         let samples = count(&folded, &format!("[pass] a;[unit] {unit};"));
-        assert!(samples > 0, "{folded}");
+        // The two did the same work, though one shared the machine with another thread.
+        assert!(samples * 5 > count(&folded, ""), "{folded}");
         assert_eq!(report.metric(&format!("a@{unit}"), "samples"), Some(samples));
     }
     assert_eq!(report.metric("*", "samples"), Some(count(&folded, "")));
@@ -39,7 +87,7 @@ fn a_killed_compiler_leaves_the_flamegraph_of_its_unfinished_action() {
         .run(&["--flamegraph", "a"], &scripted(&format!("pass a f {SPIN} raise 9 end")))
         .expect(137);
     assert!(!scratch.report().is_complete());
-    assert!(count(&scratch.read(FOLDED), ";spin ") > 0);
+    expect_share(&scratch.read(FOLDED), ";spin ", 1.0);
     assert!(scratch.read(SVG).contains("[pass] a"));
 }
 
@@ -67,7 +115,7 @@ fn a_name_of_any_bytes_is_one_frame() {
     let name = "a;%00%0a%ff<script>%2012";
     scratch.profile(&["--flamegraph", "*"], &scripted(&format!("pass {name} {name} {SPIN} end")));
     let (folded, frame) = (scratch.read(FOLDED), "a\\x3b\\u{0}\\n\u{fffd}<script>\u{a0}12");
-    assert!(count(&folded, &format!("[pass] {frame};[unit] {frame};")) > 0, "{folded}");
+    expect_share(&folded, &format!("[pass] {frame};[unit] {frame};"), 1.0);
     assert!(scratch.read(SVG).contains("\u{fffd}&lt;script&gt;"));
 }
 
@@ -94,8 +142,12 @@ fn mlir_stacks_are_complete_trimmed_and_named_and_the_output_is_unchanged() {
         let all = count(&folded, "");
         assert_eq!(report.metric("*", "samples"), Some(all));
         assert!(all > 0 && count(&folded, "[truncated]") * 20 <= all, "{folded}");
-        assert!(count(&folded, "[pass] canonicalize;[unit] f") > 0);
-        assert!(count(&folded, ";mlir::applyPatternsGreedily;libMLIR.so.22") > 0);
+        // The canonicaliser does next to nothing outside the greedy driver.
+        let lines = folded.split_inclusive('\n');
+        let of_pass: String =
+            lines.filter(|line| line.starts_with("[pass] canonicalize;")).collect();
+        expect_share(&of_pass, ";mlir::applyPatternsGreedily", 1.0);
+        assert_eq!(report.metric("canonicalize", "samples"), Some(count(&of_pass, "")));
         for outside in ["actprof", "OpToOpPassAdaptor", "start_thread", ";main;"] {
             assert_eq!(count(&folded, outside), 0, "{outside} in {folded}");
         }
@@ -133,7 +185,8 @@ fn forked_repeats_shorter_than_a_period_fill_a_flamegraph() {
     let folded = scratch.read(FOLDED);
     assert_eq!(report.count("a", "repeats"), 599);
     assert_eq!(report.metric("a", "samples"), Some(count(&folded, "")));
-    assert!(count(&folded, ";spin ") > 0 && !folded.contains("fork"), "{folded}");
+    expect_share(&folded, ";spin ", 1.0);
+    assert!(!folded.contains("fork"), "{folded}");
 }
 
 #[test]
@@ -144,7 +197,7 @@ fn repeats_of_a_short_mlir_pass_hold_no_cloning() {
     let report = scratch.profile(&flags, &scratch.workload(5, false));
     let folded = scratch.read(FOLDED);
     assert_eq!(report.metric("cse", "samples"), Some(count(&folded, "[pass] cse;[unit] f3")));
-    assert!(count(&folded, "") > 0, "{folded}");
+    expect_share(&folded, "libMLIR", 1.0);
     assert!(!folded.contains("clone") && !folded.contains("actprof"), "{folded}");
 }
 
@@ -159,7 +212,7 @@ fn stacks_of_an_llvm_pass_start_at_the_pass() {
     let opt = [&*llvm_tool("opt"), "-passes=instcombine", "-disable-output", "in.ll"];
     scratch.profile(&["--flamegraph", "instcombine"], &opt);
     let folded = scratch.read(FOLDED);
-    assert!(count(&folded, ";llvm::InstCombinePass::run") > 0, "{folded}");
+    expect_share(&folded, ";llvm::InstCombinePass::run", 1.0);
     let roots = folded.lines().filter_map(|line| line.split(';').nth(2));
     let is_pass = |root: &&str| root.starts_with("llvm::InstCombinePass::run");
     assert!(roots.filter(is_pass).count() * 10 >= folded.lines().count() * 9, "{folded}");

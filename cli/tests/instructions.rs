@@ -36,7 +36,7 @@ fn a_loop_is_exact_in_its_row_and_its_function_under_nesting_and_threads() {
     let report = scratch.profile(&flags, &scripted(script));
     let count = |row, metric| report.metric(row, metric).unwrap();
     let (outer, inner) = (annotate(&scratch, "a"), annotate(&scratch, "c"));
-    // Three for each turn, and the return.
+    // `spin` runs three instructions for each turn, and one to return.
     assert_eq!((inner["spin"], outer["spin"]), (900_001, 900_001 + 60_001 + 2 * 3001));
     assert_eq!(outer["PROGRAM TOTALS"], count("a", "instructions"));
     assert_eq!(inner["PROGRAM TOTALS"], count("c", "instructions"));
@@ -227,9 +227,10 @@ fn threads_exceptions_and_signals_change_no_output() {
     }
 }
 
-/// Each pass of over a million instructions must be within 1% of Callgrind's count. The heap's layout
-/// alone moves either tool's count by more, and Valgrind has its own. So each tool counts with up to
-/// four layouts, which the length of the output's name picks, and the two ranges are compared.
+/// Compares each pass of over a million instructions with Callgrind's count. The heap's layout alone
+/// moves either tool's count by up to 1.7%, and Valgrind has a layout of its own. So each tool counts
+/// with up to four layouts, which the length of the output's name picks. Some pair of them must agree
+/// within 1%, and every pair within 4%.
 fn compare_with_callgrind(scratch: &Scratch, selector: &str, command: &[String], passes: usize) {
     let count = |flag, name_length| {
         let command = [command, &["-o".into(), "o".repeat(name_length)]].concat();
@@ -242,8 +243,7 @@ fn compare_with_callgrind(scratch: &Scratch, selector: &str, command: &[String],
     };
     let lengths = [1, 60, 120, 180];
     let layouts = lengths.map(|length| count("--instructions", length));
-    let is_near =
-        |all: &Vec<f64>| all.iter().any(|&at| at < 1.01) && all.iter().any(|&at| at > 0.99);
+    let is_near = |all: &Vec<f64>| all.iter().any(|ratio| (ratio - 1.0).abs() < 0.01);
     let mut ratios = BTreeMap::<String, Vec<f64>>::new();
     for length in lengths {
         for (name, theirs) in count("--callgrind", length) {
@@ -252,12 +252,13 @@ fn compare_with_callgrind(scratch: &Scratch, selector: &str, command: &[String],
                 ratios.entry(name).or_default().extend(of_pass);
             }
         }
-        // Callgrind is slow, and another layout could only widen the range.
+        // Callgrind is slow, and one pair that agrees is enough.
         if ratios.values().all(is_near) {
             break;
         }
     }
     assert!(ratios.len() >= passes && ratios.values().all(is_near), "{ratios:?}");
+    assert!(ratios.values().flatten().all(|ratio| (ratio - 1.0).abs() < 0.04), "{ratios:?}");
 }
 
 #[test]

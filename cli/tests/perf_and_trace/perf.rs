@@ -64,7 +64,15 @@ fn on_one_thread_the_samples_lie_in_the_pass_and_carry_its_mark() {
         .run(&format!("actprof run --strict --perf canonicalize {OFTEN} --trace '*' -- {compile}"));
     let (samples, runs) = (samples(&project, RESULT), runs(&project, "canonicalize"));
     let (inside, outside): (Vec<_>, Vec<_>) = samples.iter().partition(|at| is_in(&runs, at));
-    assert!(!inside.is_empty() && inside.iter().all(|sample| sample.mark == "canonicalize"));
+    assert!(inside.len() >= 100 && inside.iter().all(|sample| sample.mark == "canonicalize"));
+    assert!(
+        outside.len() * 10 <= inside.len(),
+        "{} outside, {} inside",
+        outside.len(),
+        inside.len()
+    );
+    // Outside the pass, perf sees only the switching, which runs none of MLIR's code.
+    assert!(!outside.iter().any(|sample| sample.library.contains("libMLIR")));
     // What perf sees of its own switching lies in no other pass.
     let others = ["convert-linalg-to-affine-loops", "lower-affine", "cse"]
         .map(|at| self::runs(&project, at));
@@ -86,7 +94,9 @@ fn with_threads_no_other_pass_is_under_the_mark() {
     );
     let (marked, unmarked): (Vec<_>, Vec<_>) =
         samples.iter().partition(|s| s.mark == "canonicalize");
-    assert!(!marked.is_empty() && !marked.iter().any(|sample| is_in(&other, sample)));
+    assert!(marked.len() >= 100 && !marked.iter().any(|sample| is_in(&other, sample)));
+    let mut in_mlir = marked.iter().filter(|sample| sample.library.contains("libMLIR"));
+    assert!(in_mlir.all(|sample| is_in(&own, sample)));
     assert!(!unmarked.iter().any(|sample| is_in(&own, sample)));
 }
 

@@ -37,8 +37,12 @@ fn work_between_actions_or_on_another_thread_is_not_counted() {
     });
     let row = totals.row("pass", "a", "f");
     assert!(is_about(2 * PAGES, row.metrics["page-faults"]), "{row:?}");
-    assert!(row.metrics["task-clock"] > 0, "{row:?}");
     assert!(row.partial.is_empty() && totals.warnings().is_empty());
+
+    let b = stack.hook(Site::pass("b"));
+    (0..4).for_each(|_| _ = (b.run("f", || work(10)), work(30)));
+    let milliseconds = totals.row("pass", "b", "f").metrics["task-clock"] / 1_000_000;
+    assert!((36..80).contains(&milliseconds), "{milliseconds}");
 }
 
 #[test]

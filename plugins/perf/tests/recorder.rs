@@ -12,7 +12,7 @@ use std::process::Command;
 use std::sync::{Barrier, Mutex, MutexGuard, PoisonError};
 use tempfile::{TempDir, tempdir};
 
-/// A recorder sees the whole process.
+/// Keeps the tests apart, since a recorder samples the whole process.
 fn alone() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
@@ -46,6 +46,12 @@ fn count(marks: &[String], mark: &str) -> usize {
     marks.iter().filter(|found| *found == mark).count()
 }
 
+/// Whether `samples` fit so many milliseconds of work. The work's own reading of its clock is in the
+/// kernel, which is not sampled.
+fn is_about(milliseconds: usize, samples: usize) -> bool {
+    (milliseconds * 6 / 10..=milliseconds * 14 / 10).contains(&samples)
+}
+
 #[test]
 #[ignore = "needs perf"]
 fn work_between_actions_is_not_sampled_and_work_beside_them_has_another_name() {
@@ -61,7 +67,7 @@ fn work_between_actions_is_not_sampled_and_work_beside_them_has_another_name() {
     });
     let marks = marks(&path);
     let (a, b) = (count(&marks, "a"), count(&marks, "b"));
-    assert!(a > 0 && b > 0, "{a} and {b}");
+    assert!(is_about(10 * 5, a) && is_about(200, b), "{a} and {b}");
     // Between actions the thread has its own name. Only a switch itself can be sampled under it.
     assert!(marks.len() - a - b <= 2 * 11, "{marks:?}");
 }
@@ -80,7 +86,7 @@ fn joined_recordings_hold_every_sample_under_its_mark_in_any_order() {
     open(whole).append(&open(&parts[0].1)).unwrap();
 
     let marks = marks(whole);
-    assert!(expected.iter().all(|&samples| samples > 0), "{expected:?}");
+    assert!(expected.iter().all(|&samples| is_about(30, samples)), "{expected:?}");
     assert_eq!(names.map(|name| count(&marks, name)), expected);
     assert_eq!(open(whole).tally().unwrap().unwrap().samples, marks.len() as u64);
 

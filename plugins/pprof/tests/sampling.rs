@@ -5,7 +5,7 @@ mod common;
 
 use actprof_core::{Abilities, Action, Admission, Handler, Hook, Open, Outcome, Site};
 use actprof_pprof::{MAX_FREQUENCY, SAMPLES, Sampler};
-use common::{Rig, alpha, beta, count, deny_perf_events, spin};
+use common::{Rig, alpha, beta, count, deny_perf_events, expect_share, spin};
 use std::hint::black_box;
 
 #[test]
@@ -14,15 +14,18 @@ fn a_stack_is_the_actions_the_unit_and_the_frames_of_the_innermost_body() {
     let (pass, pattern) = (rig.pass("cse"), rig.stack.hook(Site::new("pattern", "Fold")));
     rig.until(100, || {
         pass.run("f3", || {
-            alpha(2000);
-            pattern.run("f3", || beta(2000));
+            alpha(17_000);
+            pattern.run("f3", || beta(7000));
         });
     });
     let profile = rig.profile();
     let folded = profile.folded();
-    let outer = count(&folded, &["[pass] cse;[unit] f3;sampling::", "common::alpha "]);
-    let inner = count(&folded, &["[pass] cse;[pattern] Fold;[unit] f3;sampling::", "::beta "]);
-    assert!(outer > 0 && inner > 0, "{folded}");
+    expect_share(&folded, &["[pass] cse;[unit] f3;sampling::", "common::alpha "], 17.0 / 24.0);
+    expect_share(
+        &folded,
+        &["[pass] cse;[pattern] Fold;[unit] f3;sampling::", "::beta "],
+        7.0 / 24.0,
+    );
     assert!(!folded.contains("actprof_") && !folded.contains("test::"), "{folded}");
     assert_eq!((profile.truncated(), profile.samples()), (0, rig.recorded()));
     // The actions, the unit, the closure unless it was inlined, and the function.
@@ -42,8 +45,8 @@ fn before_pass(hook: &Hook) -> Option<Open<'static, &Hook>> {
 #[inline(never)]
 fn pass_manager(hook: &Hook) {
     let mut open = before_pass(hook);
-    alpha(2000);
-    spin(2000);
+    alpha(17_000);
+    spin(7000);
     open.iter_mut().for_each(|open| open.end(Outcome::Done));
 }
 
@@ -55,8 +58,8 @@ fn without_a_hint_a_stack_starts_at_the_function_that_opened_the_action() {
     let folded = rig.profile().folded();
     let root = "[pass] gvn;[unit] f;sampling::pass_manager";
     assert_eq!(count(&folded, &[root]), rig.recorded(), "{folded}");
-    assert!(count(&folded, &["pass_manager;sampling::common::alpha "]) > 0, "{folded}");
-    assert!(count(&folded, &["pass_manager "]) > 0, "{folded}");
+    expect_share(&folded, &["pass_manager;sampling::common::alpha "], 17.0 / 24.0);
+    expect_share(&folded, &["pass_manager "], 7.0 / 24.0);
 }
 
 #[test]
@@ -77,7 +80,8 @@ fn unselected_work_is_never_under_an_action_on_this_thread_or_another() {
         }
     });
     let folded = rig.profile().folded();
-    assert!(count(&folded, &["alpha"]) > 0 && !folded.contains("beta"), "{folded}");
+    expect_share(&folded, &["alpha"], 1.0);
+    assert!(!folded.contains("beta"), "{folded}");
 }
 
 #[test]
@@ -92,7 +96,8 @@ fn the_samples_of_interleaved_short_actions_never_cross() {
     });
     let folded = rig.profile().folded();
     let of = |parts| count(&folded, parts);
-    assert!(of(&["[pass] a", "alpha"]) > 0 && of(&["[pass] b", "beta"]) > 0, "{folded}");
+    expect_share(&folded, &["[pass] a", "alpha"], 0.25);
+    expect_share(&folded, &["[pass] b", "beta"], 0.75);
     assert_eq!(of(&["[pass] a", "beta"]) + of(&["[pass] b", "alpha"]), 0);
 }
 
@@ -154,7 +159,7 @@ fn cloning_for_repeats_is_in_no_stack_not_even_an_enclosing_action_s() {
     };
     rig.until(100, || _ = outer.run("f", || inner.run_on("f", &mut SlowToClone, pass)));
     let folded = rig.profile().folded();
-    assert!(count(&folded, &["[pass] inner", "alpha"]) > 0, "{folded}");
+    expect_share(&folded, &["[pass] inner", "alpha"], 1.0);
     assert!(!folded.contains("beta") && !folded.contains("Repeat"), "{folded}");
 }
 

@@ -60,6 +60,13 @@ pub fn count(folded: &str, parts: &[&str]) -> u64 {
     lines.map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum()
 }
 
+/// Checks that `share` of the samples in `folded` are in the lines that hold all of `parts`.
+#[track_caller]
+pub fn expect_share(folded: &str, parts: &[&str], share: f64) {
+    let found = count(folded, parts) as f64 / count(folded, &[]) as f64;
+    assert!((found - share).abs() <= 0.15, "{found:.2} in {parts:?}:\n{folded}");
+}
+
 pub fn cpu_time() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the call only fills in `time`.
