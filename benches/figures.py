@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from attaching import attach, explained, iree
+from gating import gating
 from large import large, page
 from rig import (
     ACTPROF,
@@ -272,6 +273,7 @@ TABLES: dict[str, Callable[[], Table]] = {
         scale,
         large,
         page,
+        gating,
     )
 }
 

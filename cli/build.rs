@@ -1,4 +1,5 @@
-//! Builds `libactprof.so.1`, the runtime as a shared library, for the program to carry.
+//! Builds `libactprof.so.1`, the runtime as a shared library, for the program to carry. It also builds
+//! the library behind `--runs`, and finds the commit for `--version`.
 //!
 //! `cargo install` installs no library, and stable cargo cannot depend on one as a file. So this
 //! runs cargo on a crate of one line. That build has `--cfg actprof_library`, which leaves out all
@@ -24,6 +25,8 @@ fn main() -> Result<()> {
         );
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    build_stirrer(&out)?;
+    name_commit();
     // Beside the program and not in OUT_DIR, so that build, check and clippy share one library.
     let folder = out.ancestors().nth(3).unwrap_or(&out).join("actprof-library");
     write_crate(&folder)?;
@@ -35,6 +38,33 @@ fn main() -> Result<()> {
     hasher.write(&bytes);
     println!("cargo::rustc-env=ACTPROF_LIBRARY_ID={:016x}", hasher.finish());
     Ok(fs::write(out.join("libactprof.so"), bytes)?)
+}
+
+fn build_stirrer(out: &Path) -> Result<()> {
+    println!("cargo::rerun-if-changed=layout");
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", "layout/stir.c", "-o"]).arg(out.join("stir.so"));
+    cc.status()?.success().then_some(()).ok_or("the C compiler could not build stir.c".into())
+}
+
+/// A packaged crate names its commit in a file. Other sources may lie in some other repository.
+fn name_commit() {
+    let git = |words: &[&str]| {
+        let output = Command::new("git").args(words).output().ok()?;
+        String::from_utf8(output.stdout).ok().filter(|_| output.status.success())
+    };
+    let packaged = fs::read_to_string(".cargo_vcs_info.json").ok();
+    let packaged = packaged.and_then(|info| Some(info.split('"').nth(5)?.to_owned()));
+    let commit = packaged.or_else(|| {
+        git(&["ls-files", "--error-unmatch", "build.rs"])?;
+        let log = git(&["rev-parse", "--git-path", "logs/HEAD"]).map(|log| log.trim().to_owned());
+        if let Some(log) = log.filter(|log| Path::new(log).exists()) {
+            println!("cargo::rerun-if-changed={log}");
+        }
+        git(&["rev-parse", "HEAD"])
+    });
+    let shown = commit.and_then(|commit| Some(format!(" ({})", commit.get(..7)?)));
+    println!("cargo::rustc-env=ACTPROF_COMMIT={}", shown.unwrap_or_default());
 }
 
 fn write_crate(folder: &Path) -> Result<()> {

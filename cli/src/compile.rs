@@ -6,6 +6,7 @@
 
 use crate::attach::{self, Program};
 use crate::compiler_caches::{self, Bypass};
+use crate::layout::{self, Layout};
 use crate::process::{self, Ended};
 use crate::{preload, progress, scratch, steady, sys};
 use actprof_preload::{WRAPPER_SEPARATOR, WRAPPER_VARIABLE};
@@ -45,7 +46,22 @@ impl Target {
     /// Runs the command, once `adjust` has had its say on the standard streams. An error means that
     /// it did not start.
     pub fn compile(&self, options: &Options, adjust: impl Fn(&mut Command)) -> Result<Compiled> {
-        let program = Program::find(&self.command[0])?;
+        self.compile_in(None, true, options, adjust)
+    }
+
+    pub fn program(&self) -> Result<Program> {
+        Program::find(&self.command[0])
+    }
+
+    /// As [`Self::compile`], as one of several runs. Only one of those `speaks` of its warnings.
+    pub fn compile_in(
+        &self,
+        layout: Option<Layout>,
+        speaks: bool,
+        options: &Options,
+        adjust: impl Fn(&mut Command),
+    ) -> Result<Compiled> {
+        let program = self.program()?;
         if let Some(name) = &self.llvm_config {
             ensure!(
                 which::which(name).is_ok(),
@@ -53,9 +69,9 @@ impl Target {
             );
         }
         let run = Run::prepare(options)?;
-        let mut launch = run.launch()?;
-        let attached = self.attach(&program, options, &mut launch);
-        launch.warnings.iter().for_each(|warning| say("warning", warning));
+        let launch = run.launch()?;
+        let attached = self.attach(&program, options, &launch, layout);
+        launch.warnings.iter().filter(|_| speaks).for_each(|warning| say("warning", warning));
 
         run.begin()?;
         let start = |mut command: Command| {
@@ -120,33 +136,41 @@ impl Target {
         &self,
         program: &Program,
         options: &Options,
-        launch: &mut Launch,
+        launch: &Launch,
+        layout: Option<Layout>,
     ) -> Result<(Command, Option<Bypass>)> {
         let flags = &options.settings().flags;
         if options.needs_valgrind() {
             try_valgrind(&launch.compiler_wrapper)?;
         }
         let loader = attach::prepare(program)?;
-        let loader = preload::for_any_program(&loader)?;
-        let is_counted = flags.iter().any(|flag| flag.needs_steady_addresses());
+        let is_steady = layout.is_some() || flags.iter().any(|flag| flag.needs_steady_addresses());
         let is_debugged = flags.iter().any(|flag| flag.follows_no_child);
-        let mut command = self.command(program, launch, loader, is_counted, is_debugged)?;
-        let bypass = Bypass::if_needed(flags.iter().any(|flag| flag.changes_output))?;
+        let mut libraries = vec![];
+        for (name, bytes) in &launch.preloads {
+            libraries.push(attach::preload(name, bytes)?);
+        }
+        if let Some(layout) = layout {
+            libraries.push(attach::preload(layout::LIBRARY_NAME, &layout.library()?)?);
+        }
+        let spelt = |library: PathBuf| {
+            let path = preload::for_any_program(&library)?;
+            Ok(if is_steady { steady::padded(&path) } else { path })
+        };
+        let libraries = libraries.into_iter().chain([loader]).map(spelt);
+        let mut command = self.command(program, launch, is_debugged);
+        command.env("LD_PRELOAD", preload::list(libraries.collect::<Result<Vec<_>>>()?));
+        // A cache would answer each run after the first.
+        let bypass =
+            Bypass::if_needed(layout.is_some() || flags.iter().any(|at| at.changes_output))?;
         bypass.iter().for_each(|bypass| bypass.apply(&mut command));
-        if is_counted {
-            steady::even_out(&mut command, !launch.compiler_wrapper.is_empty());
+        if is_steady {
+            steady::even_out(&mut command, !launch.compiler_wrapper.is_empty(), layout);
         }
         Ok((command, bypass))
     }
 
-    fn command(
-        &self,
-        program: &Program,
-        launch: &Launch,
-        loader: PathBuf,
-        is_counted: bool,
-        is_debugged: bool,
-    ) -> Result<Command> {
+    fn command(&self, program: &Program, launch: &Launch, is_debugged: bool) -> Command {
         // A debugger follows no child, so the loader starts it for the compiler itself. Python shows
         // only later that it is one.
         let is_python = || {
@@ -167,13 +191,6 @@ impl Target {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).envs(launch.variables.iter().cloned());
 
-        let libraries = launch
-            .preloads
-            .iter()
-            .map(|(name, bytes)| preload::for_any_program(&attach::preload(name, bytes)?));
-        let libraries = libraries.chain([Ok(loader)]).collect::<Result<Vec<_>>>()?;
-        let spelt = |path: PathBuf| if is_counted { steady::padded(&path) } else { path };
-        command.env("LD_PRELOAD", preload::list(libraries.into_iter().map(spelt)));
         // The loader's sanitizer.c gives the reasons. The user's own options come last and win.
         let mut asan_options = OsString::from("verify_asan_link_order=0:intercept_tls_get_addr=0:");
         asan_options.extend(std::env::var_os("ASAN_OPTIONS"));
@@ -185,7 +202,7 @@ impl Target {
                 .flat_map(|word| [word, OsStr::new(WRAPPER_SEPARATOR)]);
             command.env(WRAPPER_VARIABLE, ended.collect::<OsString>());
         }
-        Ok(command)
+        command
     }
 }
 

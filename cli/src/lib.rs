@@ -6,10 +6,12 @@ mod attach;
 mod commands;
 mod compile;
 mod compiler_caches;
+mod layout;
 mod library;
 mod preload;
 mod process;
 mod progress;
+mod runs;
 mod scratch;
 #[allow(unsafe_code)]
 mod signals;
@@ -27,6 +29,9 @@ use std::process::ExitCode;
 /// `--strict` met a warning.
 const EXIT_WARNED: u8 = 4;
 
+/// The commit is known where the program was built from a git checkout.
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), env!("ACTPROF_COMMIT"));
+
 /// For `demo --heap`.
 #[global_allocator]
 static ALLOCATOR: Counting<System> = Counting::new(System);
@@ -41,7 +46,7 @@ A selector (SEL) is [!][kind:]name[@unit][#runs], and outer/inner nests two:
 
 /// Profile exactly the compiler work that you select.
 #[derive(Parser)]
-#[command(name = "actprof", version, after_help = SELECTOR_HELP, max_term_width = 100)]
+#[command(name = "actprof", version = VERSION, after_help = SELECTOR_HELP, max_term_width = 100)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -8,7 +8,8 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::low_level::siginfo::Origin;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 /// The signals that ask a command to stop early.
 const INTERRUPTS: [c_int; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
@@ -34,6 +35,29 @@ impl Ended {
     pub fn adopt(&self) -> u8 {
         self.status.signal().into_iter().for_each(die_later_by);
         self.exit_code()
+    }
+}
+
+/// Notices a request to stop, during or between the commands of a job that runs several.
+pub struct Interrupts(Arc<AtomicUsize>);
+
+impl Interrupts {
+    pub fn watch() -> Result<Self> {
+        let last = Arc::new(AtomicUsize::new(0));
+        for signal in INTERRUPTS.into_iter().filter(|&signal| !signals::was_silenced(signal)) {
+            signal_hook::flag::register_usize(signal, last.clone(), signal as usize)?;
+        }
+        Ok(Self(last))
+    }
+
+    /// Fails once there was a request, and has actprof die by its signal after clearing up.
+    pub fn check(&self) -> Result<()> {
+        let signal = self.0.load(Relaxed) as c_int;
+        if signal != 0 {
+            die_later_by(signal);
+            anyhow::bail!("interrupted");
+        }
+        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@
 //! process is given.
 
 use crate::attach::CACHE_VARIABLE;
+use crate::layout::{self, Layout};
 use actprof_runtime::WORK_VARIABLE;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -45,10 +46,12 @@ pub fn padded(path: &Path) -> PathBuf {
 
 /// Gives actprof's own paths, and the environment as a whole, fixed sizes, and the command
 /// fixed addresses.
-pub fn even_out(command: &mut Command, is_under_valgrind: bool) {
+pub fn even_out(command: &mut Command, is_under_valgrind: bool, layout: Option<Layout>) {
     fix_addresses(command);
+    let seed = layout.map_or(0, |layout| layout.0).to_string();
+    command.envs(layout.map(|_| (layout::VARIABLE, &seed)));
     if std::env::var_os(PYTHON_SEED_VARIABLE).is_none() {
-        command.env(PYTHON_SEED_VARIABLE, "0");
+        command.env(PYTHON_SEED_VARIABLE, seed);
     }
     let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
     variables
@@ -65,5 +68,6 @@ pub fn even_out(command: &mut Command, is_under_valgrind: bool) {
         command.get_args().skip_while(|word| is_under_valgrind && *word != "--").map(OsStr::len);
     let lengths = variables.iter().map(|(name, value)| name.len() + 1 + value.len()).chain(words);
     let size: usize = lengths.map(|length| length + 1 + size_of::<usize>()).sum();
-    command.env(PADDING_VARIABLE, "_".repeat(size.next_multiple_of(STACK_STEP) - size));
+    let padding = size.next_multiple_of(STACK_STEP) - size + layout.map_or(0, Layout::stack_bytes);
+    command.env(PADDING_VARIABLE, "_".repeat(padding));
 }

@@ -51,7 +51,8 @@ fn a_failure_names_the_action_and_the_unit_that_explains_it() {
     let new = counts(&[("cse@big", 1_100_000), ("cse@small", 1_000_100), ("dce@big", 1_000_100)]);
     assert_eq!(
         diff(&base, &new, ONE_PERCENT).expect(3).stdout,
-        "instructions\n     \
+        "instructions of the selected actions: +3.34% (+100,200, from 3,000,000 to 3,100,200)\n\n\
+         instructions\n     \
               base        new    change        %     note  action  unit\n\
          2,000,000  2,100,100  +100,100   +5.00%  over 1%  cse     *\n\
          1,000,000  1,100,000  +100,000  +10.00%           cse     big\n\
@@ -297,7 +298,7 @@ fn an_exact_metric_leads_and_a_time_comes_with_its_noise() {
         )
     };
     let table = diff(&report(0), &report(10), &[]).expect(0).stdout;
-    assert!(table.starts_with("alloc_count\n"), "{table}");
+    assert!(table.starts_with("alloc_count of"), "{table}");
     assert!(
         table.contains("wall_ns is noisy") && table.contains("moved by 20% or more"),
         "{table}"
@@ -337,4 +338,108 @@ fn a_build_is_compared_by_its_inputs_wherever_its_compilers_run() {
     expect_no_verdict(gate("unhooked", "unhooked"), "partial");
     let page = scratch.actprof(&["report", "unhooked", "--format=html"]).expect(0).stdout;
     assert!(page.contains("lib/a.c") && page.contains("alloc_count in 0 of them"));
+}
+
+/// A report whose rows are `KIND:NAME`, each with its total and own instructions.
+fn nested(rows: &[(&str, i64, i64)], names: Value) -> Value {
+    let row = |&(action, total, own): &(&str, i64, i64)| {
+        let (kind, name) = action.split_once(':').unwrap();
+        let metrics = json!({"instructions": total * 1000, "self_instructions": own * 1000});
+        json!({"kind": kind, "name": name, "unit": "f", "runs": 1, "metrics": metrics})
+    };
+    with(with(counts(&[]), "actions", rows.iter().map(row).collect()), "names", names)
+}
+
+#[test]
+fn an_upgrade_pairs_what_was_respelt_and_leaves_out_the_kind_that_one_side_lacks() {
+    let base = nested(
+        &[
+            ("process:cc-19", 1000, 400),
+            ("pass:Loop Sink", 100, 100),
+            ("pass:old-gvn", 300, 300),
+            ("pass:domtree", 150, 150),
+            ("pass:gone", 50, 50),
+        ],
+        json!([{"kind": "pass", "name": "old-gvn", "aliases": ["GVNPass"]}]),
+    );
+    let new = nested(
+        &[
+            ("process:cc-22", 920, 20),
+            ("phase:Frontend", 380, 380),
+            ("pass:loop-sink", 110, 110),
+            ("pass:gvn", 200, 200),
+            ("analysis:domtree", 180, 180),
+            ("pass:fresh", 30, 30),
+        ],
+        json!([{"kind": "pass", "name": "gvn", "aliases": ["GVNPass"]}]),
+    );
+    let ran = diff(&base, &new, &["--format=json"]).expect(0);
+    let json: Value = serde_json::from_str(&ran.stdout).unwrap();
+    let total = json!([{"metric": "instructions", "base": 1_000_000, "new": 920_000}]);
+    assert_eq!(json["totals"], total);
+    let changes = json["changes"].as_array().unwrap().iter();
+    let changes =
+        Vec::from_iter(changes.map(|at| (at["name"].as_str().unwrap(), at["base"].as_i64())));
+    let slower_first = [
+        ("domtree", Some(150_000)),
+        ("fresh", None),
+        ("loop-sink", Some(100_000)),
+        ("gvn", Some(300_000)),
+        ("gone", Some(50_000)),
+        ("cc-22", Some(1_000_000)),
+    ];
+    assert_eq!(changes, slower_first);
+    assert!(ran.stdout.contains("so they are left out: phase"), "{}", ran.stdout);
+    let line = "instructions of the whole compile: -8.00%";
+    assert!(diff(&base, &new, &[]).expect(0).stdout.starts_with(line));
+    for format in ["--format=markdown", "--format=html"] {
+        assert!(diff(&base, &new, &[format]).expect(0).stdout.contains(line), "{format}");
+    }
+    let old_name = ["--max=instructions=0 for old-gvn", "--max=instructions=0 for phase:*"];
+    diff(&base, &new, &old_name).expect(0);
+}
+
+#[test]
+fn with_one_run_the_floor_scales_with_the_compile_and_a_small_failure_names_the_cure() {
+    let with_small = |small| counts(&[("big@f", 1_000_000_000), ("small@f", small)]);
+    diff(&with_small(1_000_000), &with_small(1_090_000), ONE_PERCENT).expect(0);
+    let by_hand = [ONE_PERCENT, &["--floor=instructions=1"]].concat();
+    diff(&with_small(1_000_000), &with_small(1_090_000), &by_hand).expect(3);
+    let failure =
+        |new| diff(&with_small(1_000_000), &with_small(new), ONE_PERCENT).expect(3).stdout;
+    assert!(failure(1_110_000).contains("--runs 5"));
+    assert!(!failure(2_000_000).contains("--runs 5"));
+}
+
+#[test]
+fn a_metric_of_an_unknown_plugin_brings_its_floor_its_facts_and_its_flag() {
+    let report = |spills: i64, allocator: &str| {
+        let rerun = json!({"flag": "--spills", "suffixes": [""], "settings": []});
+        let declared = json!({"name": "spills", "exact": true, "floor": 500, "moved_by": ["allocator"], "rerun": rerun});
+        let report = with(counts(&[]), "actions", json!([row("cse@f", json!({"spills": spills}))]));
+        with(with(report, "metrics", declared), "environment", json!({"allocator": allocator}))
+    };
+    let limit = &["--max=spills=1%"];
+    diff(&report(100, "fast"), &report(499, "fast"), limit).expect(0);
+    diff(&report(100, "fast"), &report(500, "fast"), limit).expect(3);
+    expect_no_verdict(
+        diff(&report(100, "fast"), &report(100, "greedy"), limit),
+        "allocator differs",
+    );
+    let page = diff(&report(1, "fast"), &report(2, "fast"), &["--format=html"]).expect(0).stdout;
+    assert!(page.contains(r#""rerun":{"flag":"--spills""#));
+}
+
+#[test]
+fn a_library_that_ran_plain_is_named_with_the_flag_that_gates_on_the_rest() {
+    let partly = with(counts(&[("cse@f", 1_000_000)]), "complete", json!(false));
+    let report = with(partly.clone(), "unattached", json!("libodd.so"));
+    expect_no_verdict(diff(&report, &report, ONE_PERCENT), "--ignore libodd.so");
+    let without = [ONE_PERCENT, &["--ignore=libodd.so"]].concat();
+    diff(&report, &report, &without).expect(0);
+    // A sum with a result that lacks more than that library passes no gate.
+    let scratch = saved(&report, &partly);
+    let sum = scratch.actprof(&["report", "base", "new.json", "--format=json"]).expect(0).stdout;
+    let sum = serde_json::from_str(&sum).unwrap();
+    expect_no_verdict(diff(&sum, &sum, &without), "is incomplete");
 }

@@ -127,10 +127,18 @@ pub(crate) mod beside_facts {
             environment: Entries,
             coverage: Option<super::Coverage>,
             metrics: Option<Value>,
+            runs: Option<Value>,
+            unattached: Option<Value>,
         }
-        let Stored { mut environment, coverage, metrics } = Stored::deserialize(deserializer)?;
+        let Stored { mut environment, coverage, metrics, runs, unattached } =
+            Stored::deserialize(deserializer)?;
         let coverage = coverage.and_then(|coverage| serde_json::to_value(coverage).ok());
-        for (key, value) in [(Report::COVERAGE, coverage), (Report::METRICS, metrics)] {
+        for (key, value) in [
+            (Report::COVERAGE, coverage),
+            (Report::METRICS, metrics),
+            (Report::RUNS, runs),
+            (Report::UNATTACHED, unattached),
+        ] {
             environment.extend(value.map(|value| (key.into(), value)));
         }
         Ok(environment)

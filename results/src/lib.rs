@@ -30,8 +30,10 @@ mod ledger;
 mod metric;
 mod report;
 mod row;
+mod runs;
 mod say;
 mod stored;
+mod unattached;
 
 pub use alarm::is_run_alive;
 pub use coverage::{Compiles, Coverage};
@@ -43,5 +45,6 @@ pub use ledger::{Sources, read_sources};
 pub use metric::{Rerun, lasting};
 pub use report::{FORMAT, Name, Report, Unfinished};
 pub use row::{Bench, Metrics, Row, Text};
+pub use runs::{Runs, Series};
 pub use say::say;
 pub use stored::{Actions, Part, Stored};

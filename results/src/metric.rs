@@ -47,7 +47,7 @@ impl Report {
     }
 
     pub(crate) fn is_fact(key: &str) -> bool {
-        ![Self::METRICS, Self::COVERAGE].contains(&key)
+        ![Self::METRICS, Self::COVERAGE, Self::RUNS, Self::UNATTACHED].contains(&key)
     }
 
     /// The stored form of a declaration.

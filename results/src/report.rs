@@ -127,6 +127,7 @@ impl Report {
     /// Says that results are missing, and why.
     pub fn lose(&mut self, message: impl Into<String>) {
         self.complete = false;
+        self.environment.remove(Self::UNATTACHED);
         self.warn(message);
     }
 
@@ -152,6 +153,15 @@ impl Report {
 
     /// Adds the results of another run.
     pub fn merge(&mut self, mut other: Self) {
+        // The compiles of one result say nothing of the spread of a sum.
+        if self.processes > 0 && other.processes > 0 {
+            self.environment.remove(Self::RUNS);
+            other.environment.remove(Self::RUNS);
+        }
+        if !(self.is_whole_but_for_libraries() && other.is_whole_but_for_libraries()) {
+            self.environment.remove(Self::UNATTACHED);
+            other.environment.remove(Self::UNATTACHED);
+        }
         self.take_coverage(&mut other);
         if self.command.is_empty() || self.processes == 0 && other.processes > 0 {
             self.command = other.command;

@@ -2,9 +2,12 @@
 
 use crate::EXIT_WARNED;
 use crate::compile::{Compiled, Target};
+use crate::runs::Runs;
 use crate::view;
+use actprof_report::Budgets;
+use actprof_results::Stored;
 use actprof_runtime::{Options, say};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use std::io::{Write, stderr};
 use std::path::Path;
 
@@ -15,6 +18,10 @@ const SUMMARY_FILES: usize = 8;
 pub struct Args {
     #[command(flatten)]
     pub output: Output,
+    #[command(flatten)]
+    runs: Runs,
+    #[command(flatten)]
+    budgets: Budgets,
     #[command(flatten)]
     pub target: Target,
     #[command(flatten)]
@@ -34,13 +41,35 @@ pub struct Output {
 
 impl Args {
     pub fn execute(self) -> Result<u8> {
-        let compiled = self.target.compile(&self.options, |_| {})?;
+        let budgeted = self.budgets.check()?;
+        budgeted.iter().try_for_each(|metric| self.check_measured(metric))?;
+        let compiled = self.runs.compile(&self.target, &self.options, |_| {})?;
         let code = self.output.conclude(&compiled, self.options.dir());
         let has_skipped = compiled.report.actions.iter().any(|row| row.skipped > 0);
         if has_skipped && let Some(warning) = self.target.stale_build_warning(&compiled.report) {
             say("warning", warning);
         }
-        Ok(code)
+        if budgeted.is_empty() || !compiled.ended.status.success() {
+            return Ok(code);
+        }
+        Ok(match self.budgets.judge(&Stored::load(self.options.dir())?)? {
+            0 => code,
+            over => over,
+        })
+    }
+
+    /// Refuses a budget on a metric that only a flag which was not given measures.
+    fn check_measured(&self, metric: &str) -> Result<()> {
+        let flags = actprof_runtime::plugins::ALL.iter().map(|plugin| plugin.flag());
+        let flags =
+            Vec::from_iter(flags.filter(|at| at.metrics.iter().any(|at| at.name == metric)));
+        let given = self.options.or_default()?;
+        match flags.first() {
+            Some(flag) if !flags.iter().any(|flag| given.settings().has(flag.name)) => {
+                bail!("--budget: nothing measures {metric}; add --{} SEL", flag.name)
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use actprof_core::Meaning::{ChangingRuns, Cost, InputSize, TimeSamples};
 use actprof_core::Measure::{Bytes, Count, Nanoseconds};
 use actprof_core::Metric;
-use actprof_results::{Report, Rerun};
+use actprof_results::{Rerun, Stored};
 
 const COUNTER: &str = "instruction_counter";
 
@@ -59,9 +59,12 @@ pub fn rerun(name: &str) -> Option<Rerun> {
 }
 
 /// The first release did not record who counted instructions, since only Callgrind did.
-pub fn add_facts(totals: &mut Report) {
-    let has_counts = totals.actions.iter().any(|row| row.metrics.get("instructions").is_some());
-    if has_counts && totals.coverage().is_none() && !totals.environment.contains_key(COUNTER) {
-        totals.describe(COUNTER, "callgrind");
+pub fn name_counter(results: &mut [Stored; 2]) {
+    if results.iter().any(|result| result.head.environment.contains_key(COUNTER)) {
+        for head in results.iter_mut().map(|result| &mut result.head) {
+            if head.coverage().is_none() && !head.environment.contains_key(COUNTER) {
+                head.describe(COUNTER, "callgrind");
+            }
+        }
     }
 }

@@ -7,16 +7,20 @@
 
 mod catalog;
 pub mod commands;
+mod comparison;
 mod earlier;
 mod gate;
 pub mod native;
 pub mod output;
+pub mod runs;
 mod select;
 pub mod view;
 
 pub use catalog::Catalog;
+pub use comparison::Comparison;
+pub use gate::{Budgets, Flags as LimitFlags};
 
 /// Bad usage, a missing tool, or data that cannot be used.
 pub const EXIT_REFUSED: u8 = 2;
 /// `diff` found an action over its limit.
-const EXIT_OVER_LIMIT: u8 = 3;
+pub const EXIT_OVER_LIMIT: u8 = 3;

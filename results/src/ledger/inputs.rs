@@ -48,9 +48,31 @@ pub fn name(compilers_dir: &str, input: &str, runs_dir: &Path) -> String {
             path.push(part);
         }
     }
-    let temporary_dir = std::env::temp_dir();
-    if path.parent() == Some(&temporary_dir) && runs_dir != temporary_dir {
+    if is_temporary(&path, runs_dir) {
         return format!("(a temporary .{} file)", path.extension().unwrap_or_default().display());
     }
     path.strip_prefix(runs_dir).unwrap_or(&path).display().to_string()
+}
+
+/// Whether the file lies in the folder for temporary files, or was deleted during the run and may
+/// have had a random name.
+fn is_temporary(path: &Path, runs_dir: &Path) -> bool {
+    let temporary_dir = std::env::temp_dir();
+    let may_be_random = || match path.strip_prefix(runs_dir) {
+        Ok(relative) => looks_random(relative),
+        Err(_) => path.starts_with(&temporary_dir) || looks_random(path),
+    };
+    path.parent() == Some(&temporary_dir) && runs_dir != temporary_dir
+        || may_be_random() && !path.exists()
+}
+
+/// The makers of temporary files add six or more letters and digits, which are seldom a word.
+fn looks_random(path: &Path) -> bool {
+    let is_no_word = |run: &str| {
+        run.starts_with("tmp")
+            || run.bytes().all(|byte| byte.is_ascii_hexdigit())
+            || !run.bytes().skip(1).all(|byte| byte.is_ascii_lowercase())
+    };
+    let path = path.to_string_lossy();
+    path.split(|at: char| !at.is_ascii_alphanumeric()).any(|run| run.len() >= 6 && is_no_word(run))
 }

@@ -282,7 +282,10 @@ impl Reader {
             }
             for sibling in self.list(thread + thread::ROWS) {
                 let row = self.row(sibling - row::SIBLING);
-                rows.extend((row.runs | row.skipped | row.repeats > 0).then_some(row));
+                // A thread that did only pieces of an action's work has numbers and no runs.
+                let is_used = row.runs | row.skipped | row.repeats > 0
+                    || row.metrics.names().next().is_some();
+                rows.extend(is_used.then_some(row));
                 self.limit_memory(rows.len());
             }
         }

@@ -80,6 +80,15 @@ impl Stored {
         self.parts.retain(|part| !part.blocks.is_empty());
     }
 
+    /// Gives the rows of some actions the kind and name that `renamed` returns.
+    pub fn rename(&mut self, renamed: impl Fn(&Text, &Text) -> Option<(Text, Text)>) {
+        for block in self.parts.iter_mut().flat_map(|part| &mut part.blocks) {
+            if let Some(action) = renamed(&block.0, &block.1) {
+                (block.0, block.1) = action;
+            }
+        }
+    }
+
     /// Leaves one part for each input, in the order of their names.
     pub(crate) fn tidy(&mut self) {
         let pack = |(input, actions): (Option<&Text>, Actions)| {

@@ -144,7 +144,8 @@ impl Options {
         &self.settings.dir
     }
 
-    pub(crate) fn appends(&self) -> bool {
+    /// Whether the results are added to those in the folder.
+    pub fn appends(&self) -> bool {
         self.appends
     }
 

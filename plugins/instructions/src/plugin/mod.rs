@@ -18,7 +18,7 @@ const TUNABLES_VARIABLE: &str = "GLIBC_TUNABLES";
 /// Valgrind. Otherwise counts would differ between Intel's and AMD's, and with the cache's size.
 const COMMON_ROUTINES: &str = "glibc.cpu.hwcaps=-AVX512F,-AVX512CD,-AVX512BW,-AVX512DQ,-AVX512VL,-RTM:\
     glibc.cpu.x86_rep_movsb_threshold=0x2000:glibc.cpu.x86_rep_stosb_threshold=0x800:\
-    glibc.cpu.x86_non_temporal_threshold=0x200000";
+    glibc.cpu.x86_non_temporal_threshold=0x200000:glibc.cpu.x86_memset_non_temporal_threshold=0x200000";
 const FIXED_SEEDS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/seeds.so"));
 
 /// `--instructions`
@@ -54,15 +54,17 @@ impl Plugin for InstructionsPlugin {
         handlers.describe(COUNTER_FACT, "actprof");
         handlers.describe("cpu_extensions", &cpu_extensions());
         handlers.describe("address_randomisation", if is_random { "on" } else { "off" });
-        if is_random {
+        // The runs of --runs are meant to differ.
+        if is_random && std::env::var_os("ACTPROF_LAYOUT").is_none() {
             let remedy = match setup.is_launched {
                 true => {
-                    "it could not be turned off: allow the system call `personality` in the container"
+                    "it could not be turned off, so give a gate --runs 5, or allow the system call \
+                     `personality` in the container"
                 }
                 false => "start the compiler with `actprof run` or `setarch -R`",
             };
             handlers.warn(&format!(
-                "instruction counts will differ slightly from run to run, because address \
+                "instruction counts will differ by some percent from run to run, because address \
                  randomisation is on; {remedy}"
             ));
         }

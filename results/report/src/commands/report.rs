@@ -1,9 +1,9 @@
 //! `actprof report`
 
 use crate::native::{self, Native};
-use crate::output;
 use crate::select::Select;
 use crate::view::{self, Format, Grid, Sums, Symbols, html, markdown, stacks};
+use crate::{Budgets, output};
 use actprof_callgrind::INSTRUCTIONS;
 use actprof_results::{Report, Row, Stored};
 use actprof_stacks::SAMPLES;
@@ -33,6 +33,8 @@ pub struct Args {
     /// Also write one flamegraph of all the folders
     #[arg(long, value_name = "FILE.svg")]
     flamegraph: Option<PathBuf>,
+    #[command(flatten)]
+    budgets: Budgets,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -43,6 +45,7 @@ enum By {
     Unit,
     /// Each unit, summed over the actions on it
     Function,
+    #[value(alias = "input")]
     /// Each compiled input, summed over its actions
     File,
     /// Each native function of the compiler, by its instructions or samples
@@ -51,12 +54,19 @@ enum By {
 
 impl Args {
     pub fn execute(self) -> Result<u8> {
+        let has_budgets = !self.budgets.check()?.is_empty();
+        let stored = self.merged()?;
+        let whole = has_budgets.then(|| stored.clone());
+        self.show(stored)?;
+        whole.map_or(Ok(0), |whole| self.budgets.judge(&whole))
+    }
+
+    fn show(&self, mut stored: Stored) -> Result<()> {
         ensure!(
             self.metric.is_none() || self.by == Some(By::Symbol) || self.flamegraph.is_some(),
             "--metric chooses among native functions; give it with --by symbol or --flamegraph"
         );
         let select = Select::parse(&self.select)?;
-        let mut stored = self.merged()?;
         let mut totals = stored.to_totals();
         let measured = totals.actions.clone();
         if let Some(select) = &select {
@@ -69,11 +79,11 @@ impl Args {
         }
         if self.format == Format::Html {
             let page = html::report_page((&self.dirs, &self.select), &stored, &totals, &measured)?;
-            return output::print(|out| page.write(out)).map(|()| 0);
+            return output::print(|out| page.write(out));
         }
         let by = self.by.unwrap_or(if self.format == Format::Json { By::Unit } else { By::Action });
         if by == By::Symbol {
-            return self.print_symbols(native(INSTRUCTIONS)?, &totals).map(|()| 0);
+            return self.print_symbols(native(INSTRUCTIONS)?, &totals);
         }
         let sums = match by {
             By::Function => Some(Sums::by_function(&stored, &totals)),
@@ -99,8 +109,7 @@ impl Args {
                 }
                 self.print(&totals, &grid, out)
             }
-        })?;
-        Ok(0)
+        })
     }
 
     /// The selected stacks of the source that `--metric` names, or else of any.

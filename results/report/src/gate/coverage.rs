@@ -2,7 +2,7 @@
 
 use super::{Diff, Limits};
 use crate::view;
-use actprof_results::{Compiles, Coverage, Report};
+use actprof_results::{Compiles, Coverage, Report, Text};
 use std::collections::BTreeSet;
 use wildmatch::WildMatch;
 
@@ -50,6 +50,12 @@ fn has_interpreter(coverage: &Coverage) -> bool {
     programs.any(|program| program.starts_with("python") || program == "pytest")
 }
 
+/// The units of the passes. Those of a process or a phase may be files with random names.
+fn kernels_of(result: &super::Side) -> BTreeSet<Text> {
+    let passes = result.actions.names().filter(|(kind, _)| *kind == "pass");
+    passes.flat_map(|pass| result.actions.rows(pass)).map(|row| row.unit).collect()
+}
+
 /// One of the two results, beside the other.
 struct Side<'a> {
     name: &'static str,
@@ -81,8 +87,8 @@ impl Diff<'_> {
                 let (own, other) = (&coverages[at], &coverages[1 - at]);
                 let mut alone = side.compiles_alone(own, other, &mut declared);
                 if has_interpreter {
-                    let units = results.map(|result| BTreeSet::from_iter(result.actions.units()));
-                    let kernels = units[at].difference(&units[1 - at]).map(|&unit| unit.to_owned());
+                    let units = results.map(|result| kernels_of(result));
+                    let kernels = units[at].difference(&units[1 - at]).map(|unit| unit.to_string());
                     let (meant, rest): (Vec<_>, _) =
                         kernels.partition(|unit| is_declared(side.declared, unit));
                     declared.extend(meant);

@@ -1,9 +1,10 @@
 //! Every change between two reports, and the verdict on them.
 
-use super::change::Pair;
+use super::change::{Judge, Pair};
 use super::pairs::{Shared, Side};
+use super::total::{self, Compared};
 use super::trust::{self, Difference};
-use super::{Change, Limits};
+use super::{Alignment, Change, Limits, Total};
 use crate::{Catalog, view};
 use actprof_core::Metric;
 use actprof_core::select::{print_name, print_unit};
@@ -11,6 +12,9 @@ use actprof_results::{FORMAT, Report};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+/// With one run on a side, a growth of up to this part of the whole compile is taken for layout.
+const ONE_RUN_FLOOR_PART: i64 = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -28,13 +32,16 @@ pub enum Verdict {
 pub struct Diff<'a> {
     format: u32,
     pub verdict: Verdict,
+    /// The change in the whole compile, for each metric.
+    pub totals: Vec<Total<'a>>,
     /// The reasons for a refusal.
     pub problems: Vec<String>,
     pub warnings: Vec<String>,
     /// What a reader should know that is no doubt about either result.
     pub notes: Vec<String>,
     pub environment: Vec<Difference<'a>>,
-    /// By metric; then failures first, and the largest change in an action's own work first.
+    /// By metric; then failures first, then the actions whose own work grew, the most first, and
+    /// then those whose own work shrank.
     pub changes: Vec<Change<'a>>,
     /// Those that are compared, or `None` for all.
     #[serde(skip)]
@@ -43,7 +50,12 @@ pub struct Diff<'a> {
 
 impl<'a> Diff<'a> {
     /// Without `all_units`, a change keeps only the units that a table shows.
-    pub fn new(sides: [&'a Side<'a>; 2], limits: &'a Limits, all_units: bool) -> Self {
+    pub fn new(
+        sides: [&'a Side<'a>; 2],
+        alignment: &Alignment,
+        limits: &'a Limits,
+        all_units: bool,
+    ) -> Self {
         let [base, new] = sides.map(|side| &side.totals);
         let gated = limits.metrics();
         let catalog = Catalog(&[new, base]);
@@ -61,28 +73,27 @@ impl<'a> Diff<'a> {
         let mut diff = Self {
             format: FORMAT,
             verdict: Verdict::Refused,
+            totals: vec![],
             problems: vec![],
             warnings: limits.warnings.clone(),
-            notes: vec![],
+            notes: alignment.notes.clone(),
             environment: trust::differences(base, new),
             changes: vec![],
             units: None,
         };
         for (side, report, measured) in [("BASE", base, &in_base), ("NEW", new, &in_new)] {
-            diff.check_report(side, report, measured, &gated);
+            diff.check_report(side, report, measured, limits);
         }
         if metrics.is_empty() && diff.problems.is_empty() {
             diff.problems.push("BASE and NEW share no metric; run both with the same flags".into());
         }
-        diff.check_environment(limits, catalog);
-        let mut shared = Shared::new(sides[0], sides[1], diff.check_coverage(sides, limits));
-        diff.notes.append(&mut shared.notes);
-        diff.compare(&shared, sides, &metrics, limits, all_units);
+        diff.check_environment(sides, limits, catalog);
+        let shared = Shared::new(sides[0], sides[1], diff.check_coverage(sides, limits));
+        diff.compare((&shared, alignment), sides, &metrics, limits, all_units);
         if diff.changes.is_empty() && diff.problems.is_empty() {
             diff.problems.push("BASE and NEW share no measured unit".into());
         }
-        diff.describe_noise(&metrics);
-        diff.check_selection(base, new, &shared);
+        diff.check_selection(base, new, alignment);
         diff.units = shared.units;
         if !diff.problems.is_empty() {
             // To name a culprit from such data would mislead.
@@ -90,12 +101,14 @@ impl<'a> Diff<'a> {
         }
         diff.check_rows();
         diff.changes.sort_by_cached_key(|change| {
-            let size = (change.own_increase.abs(), change.finding.amounts.increase().abs());
+            let own = change.own_increase;
+            let size = (own > 0, own.abs(), change.finding.growth().abs());
             (
                 metrics.iter().position(|metric| metric.name == change.metric),
                 Reverse((change.fails(), size)),
             )
         });
+        diff.describe_noise(sides, &metrics);
         diff.verdict = match diff.changes.iter().any(Change::fails) {
             _ if !diff.problems.is_empty() => Verdict::Refused,
             _ if gated.is_empty() => Verdict::Compared,
@@ -107,8 +120,8 @@ impl<'a> Diff<'a> {
 
     fn compare(
         &mut self,
-        shared: &Shared<'a>,
-        [base, new]: [&Side<'a>; 2],
+        (shared, alignment): (&Shared<'a>, &Alignment),
+        sides @ [base, new]: [&Side<'a>; 2],
         metrics: &[Metric<'a>],
         limits: &Limits,
         all_units: bool,
@@ -121,7 +134,20 @@ impl<'a> Diff<'a> {
         let mut selectors = [base, new].into_iter().flat_map(|side| side.totals.selectors.keys());
         // Such a selector gives a metric to only some runs of an action, as the user meant.
         let needs_every_unit = !selectors.any(|selector| selector.contains(['@', '#', '/']));
-        let mut unmeasured = None;
+        let (mut unmeasured, mut compared) = (None, Compared::default());
+        let catalog = Catalog(&[&new.totals, &base.totals]);
+        let judges = Vec::from_iter(metrics.iter().map(|&metric| {
+            let is_rough = metric.is_moved_by(Metric::RANDOM_ADDRESSES)
+                && sides.iter().any(|side| side.spread.count() == 1);
+            let whole = total::whole(metric, catalog, &base.totals.actions).filter(|_| is_rough);
+            Judge {
+                metric,
+                limits,
+                spreads: sides.map(|side| &side.spread),
+                least_growth: whole.map_or(0, |whole| whole.0 / ONE_RUN_FLOOR_PART).into(),
+                has_all_units: shared.units.is_none(),
+            }
+        }));
         for &action in &shared.actions {
             let rows = [base, new].map(|side| side.actions.rows(action));
             let pairs = shared.pairs(&rows[0], &rows[1]);
@@ -132,11 +158,9 @@ impl<'a> Diff<'a> {
                     .iter()
                     .any(|pair| pair.has(&rule.metric) && rule.matches(&site, &pair.row.unit))
             });
-            for &metric in metrics {
-                let Some(mut change) = Change::judge(metric, (action, &site), &pairs, limits)
-                else {
-                    continue;
-                };
+            compared.add(&pairs);
+            for judge @ Judge { metric, .. } in &judges {
+                let Some(mut change) = judge.change((action, &site), &pairs) else { continue };
                 // What a limit of its own allows an action must not fail the process around it.
                 if action.0 == view::PROCESS
                     && change.is_only_outer
@@ -154,12 +178,11 @@ impl<'a> Diff<'a> {
             }
         }
         self.problems.extend(unmeasured);
+        self.totals = metrics.iter().map(|&at| compared.total(at, catalog, sides)).collect();
         // The note on the kinds that one side lacks speaks for the limits on them.
-        let later = [base, new].into_iter().flat_map(|side| &side.totals.actions);
-        for row in later.filter(|row| shared.later_kinds.contains(&*row.kind)) {
-            let site = new.totals.site_of(row);
-            idle.retain(|rule| rule.selector.as_ref().is_none_or(|at| !at.matches_name(&site)));
-        }
+        idle.retain(|rule| {
+            rule.selector.as_ref().is_none_or(|at| !alignment.leaves_out(&at.to_string()))
+        });
         for (rule, selector) in idle.iter().filter_map(|rule| Some((rule, rule.selector.as_ref()?)))
         {
             self.problems.push(format!(
@@ -174,36 +197,14 @@ impl<'a> Diff<'a> {
         outer.filter(|change| blamed.contains(change.metric)).for_each(Change::acquit);
     }
 
-    /// Says how much the metrics that vary between runs moved in general, to read a change against.
-    fn describe_noise(&mut self, metrics: &[Metric]) {
-        const FEWEST_ACTIONS: usize = 5;
-        for metric in metrics.iter().filter(|metric| !metric.exact && !metric.fault) {
-            let changes = self.changes.iter().filter(|change| change.metric == metric.name);
-            let mut moves: Vec<_> = changes
-                .filter_map(|change| Some(change.finding.amounts.percent()?.abs()))
-                .collect();
-            moves.sort_by(f64::total_cmp);
-            let noise = match moves.get(moves.len() / 2).filter(|_| moves.len() >= FEWEST_ACTIONS) {
-                Some(median) => {
-                    format!("half of the {} actions moved by {median:.0}% or more", moves.len())
-                }
-                None => "these are too few actions to tell by how much, but 25% is common".into(),
-            };
-            self.notes.push(format!(
-                "{} is noisy from run to run, so a change in it need not be the compiler's: {noise}; \
-                 --instructions repeats exactly",
-                metric.name
-            ));
-        }
-    }
-
     /// Under other selectors, a row that comes or goes says nothing about the compiler.
-    fn check_selection(&mut self, base: &Report, new: &Report, shared: &Shared) {
+    fn check_selection(&mut self, base: &Report, new: &Report, alignment: &Alignment) {
         let units = self.changes.iter().flat_map(|change| &change.units);
         let rows_differ =
             units.filter(|unit| unit.is_gated).any(|unit| unit.finding.is_added_or_removed());
-        let [in_base, in_new] = [base, new]
-            .map(|report| report.selectors.keys().filter(|selector| !shared.leaves_out(selector)));
+        let [in_base, in_new] = [base, new].map(|report| {
+            report.selectors.keys().filter(|selector| !alignment.leaves_out(selector))
+        });
         if in_base.ne(in_new) {
             let list =
                 |report: &Report| Vec::from_iter(report.selectors.keys().cloned()).join("' '");

@@ -10,13 +10,13 @@ use anyhow::{Context, Result, ensure};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-#[derive(clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Limits")]
 pub struct Flags {
     /// How much an action may grow: instructions=1%, leaked_bytes=0, 'wall_ns=5ms for cse@main'
     #[arg(long, value_name = "METRIC=LIMIT")]
     max: Vec<String>,
-    /// Let nothing fail that stays under this amount [default for % limits: 10k instructions, 1ms]
+    /// Let nothing fail that stays under this amount [default for % limits: the metric's own]
     #[arg(long, value_name = "METRIC=AMOUNT")]
     floor: Vec<String>,
     /// Read limits from a TOML file; flags take the place of its entries
@@ -25,7 +25,8 @@ pub struct Flags {
     /// Hold each action's total to the limits, or each of its units too [default: action]
     #[arg(long)]
     by: Option<By>,
-    /// Judge even though this fact of the environment differs, such as libc, cpu or coverage
+    /// Judge even though this fact of the environment differs, such as libc, cpu or coverage,
+    /// or without this library, which could not be attached to
     #[arg(long, value_name = "FACT")]
     ignore: Vec<String>,
     /// An input file that only NEW compiles, on purpose; a glob
@@ -53,6 +54,11 @@ pub struct Rule {
     pub selector: Option<Selector>,
 }
 
+/// Splits `LIMIT for SELECTOR`.
+pub fn split_selector(text: &str) -> (&str, Option<&str>) {
+    text.split_once(" for ").map_or((text, None), |(limit, selector)| (limit, Some(selector)))
+}
+
 impl Rule {
     pub fn new(
         metric: &str,
@@ -78,8 +84,7 @@ impl Rule {
     }
 
     fn from_flag(text: &str, catalog: Catalog) -> Result<Self> {
-        let (limit, selector) =
-            text.split_once(" for ").map_or((text, None), |(limit, rest)| (limit, Some(rest)));
+        let (limit, selector) = split_selector(text);
         let (metric, limit) =
             limit.rsplit_once('=').context("write METRIC=LIMIT, as in instructions=1%")?;
         Self::new(metric, limit, selector, catalog)
@@ -170,17 +175,23 @@ impl Limits {
         (!limits.is_empty()).then_some(limits)
     }
 
-    /// The first of `limits` that `amounts` exceeds.
-    pub fn exceeded(&self, metric: Metric, limits: &[Growth], amounts: Amounts) -> Option<Growth> {
-        let floor = |limit| match (self.floors.get(metric.name), limit) {
-            (Some(&floor), _) => floor,
-            (None, Growth::Percent(_)) if metric.floor > 0 => metric.floor,
-            (None, _) => i64::MIN,
-        };
+    /// The first of `limits` that an action exceeds by growing by `growth` to `amounts`. Unless the
+    /// user set a floor, a limit in percent also allows any growth up to `least_growth`.
+    pub fn exceeded(
+        &self,
+        metric: Metric,
+        limits: &[Growth],
+        (amounts, growth): (Amounts, i128),
+        least_growth: i128,
+    ) -> Option<Growth> {
         let (base, new) = (amounts.base.unwrap_or(0), amounts.new?);
-        limits
-            .iter()
-            .copied()
-            .find(|&limit| new >= floor(limit) && !limit.allows(base, amounts.increase()))
+        let is_above_floor = |limit| match (self.floors.get(metric.name), limit) {
+            (Some(&floor), _) => new >= floor,
+            (None, Growth::Percent(_)) => {
+                (metric.floor == 0 || new >= metric.floor) && growth > least_growth
+            }
+            (None, _) => true,
+        };
+        limits.iter().copied().find(|&limit| is_above_floor(limit) && !limit.allows(base, growth))
     }
 }

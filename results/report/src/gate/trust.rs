@@ -1,6 +1,6 @@
 //! Whether two reports can be compared at all.
 
-use super::{Diff, Limits};
+use super::{Diff, Limits, Side};
 use crate::{Catalog, view};
 use actprof_core::Metric;
 use actprof_results::Report;
@@ -37,12 +37,38 @@ fn bears_on(fact: &str, metric: Metric) -> bool {
 }
 
 impl Diff<'_> {
-    pub(super) fn check_environment(&mut self, limits: &Limits, catalog: Catalog) {
+    pub(super) fn check_environment(
+        &mut self,
+        sides: [&Side; 2],
+        limits: &Limits,
+        catalog: Catalog,
+    ) {
+        const ADDRESSES: &str = Metric::RANDOM_ADDRESSES;
+        let moved = |fact| limits.metrics().into_iter().find(|at| bears_on(fact, catalog.get(at)));
+        let has_runs = |side: &&Side| side.spread.count() > 1;
+        let is_random = |side: &&Side| {
+            let fact = side.totals.environment.get(ADDRESSES).map(view::fact);
+            fact.is_some_and(|fact| fact.split(' ').any(|word| word == "on"))
+        };
+        let is_chance = sides.iter().any(is_random) && !sides.iter().any(has_runs);
+        if let Some(metric) =
+            moved(ADDRESSES).filter(|_| is_chance && !limits.ignored.contains(ADDRESSES))
+        {
+            self.problems.push(format!(
+                "addresses were random, as they are in a container, so one run a side cannot tell \
+                 a change in {metric} from chance; measure both with --runs 5, or pass --ignore \
+                 {ADDRESSES}"
+            ));
+        }
         for &Difference { fact, base, new } in &self.environment {
+            // Several runs sample the layouts, whether seeds or chance choose them.
+            if fact == ADDRESSES && sides.iter().all(has_runs) {
+                continue;
+            }
             let show = |value: Option<&Value>| value.map_or("not recorded".into(), view::fact);
             let text = format!("{fact} differs: {} in BASE, {} in NEW", show(base), show(new));
             let is_held = base.is_some() && new.is_some() && !limits.ignored.contains(fact);
-            match limits.metrics().into_iter().find(|metric| is_held && bears_on(fact, catalog.get(metric))) {
+            match moved(fact).filter(|_| is_held) {
                 Some(metric) => self.problems.push(format!(
                     "{text}, so {metric} is not comparable; measure both alike, or pass --ignore {fact}"
                 )),
@@ -56,12 +82,24 @@ impl Diff<'_> {
         side: &str,
         report: &Report,
         measured: &[Metric],
-        gated: &BTreeSet<&str>,
+        limits: &Limits,
     ) {
+        let gated = limits.metrics();
         let doubts = report.warnings.iter().cloned().chain(view::unfinished(report));
         self.warnings.extend(doubts.map(|doubt| format!("{side}: {doubt}")));
-        if !report.complete || !report.unfinished.is_empty() {
+        let mut unattached = report.unattached();
+        let is_incomplete = !report.complete && unattached.is_empty();
+        unattached.retain(|library| !limits.ignored.contains(*library));
+        self.problems.extend(unattached.iter().map(|library| {
+            format!(
+                "{side} lacks the actions of {library}, which could not be attached to; pass \
+                 --ignore {library} to gate on the rest"
+            )
+        }));
+        if !report.unfinished.is_empty() {
             self.problems.push(format!("{side} is incomplete; run it again to its end"));
+        } else if is_incomplete {
+            self.problems.push(format!("{side} is incomplete; its warnings say what is missing"));
         } else if let Some(code) = report.exit_code.filter(|&code| code != 0) {
             let doubts = if gated.is_empty() { &mut self.warnings } else { &mut self.problems };
             doubts.push(format!(

@@ -2,10 +2,12 @@
 
 mod advice;
 mod earlier;
+mod nests;
 mod pairing;
 
 pub use actprof_stacks::{Binary, Function, Naming, POOLED_UNIT};
 pub(crate) use advice::file_name;
+pub(crate) use nests::line_up;
 
 use actprof_results::{Text, lasting};
 use actprof_stacks::SAMPLES;

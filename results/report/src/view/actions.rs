@@ -5,7 +5,7 @@ use super::{Grid, Measure, Sums, count, value};
 use crate::Catalog;
 use actprof_core::Metric;
 use actprof_core::select::{print_name, print_unit};
-use actprof_results::{Report, Row};
+use actprof_results::{Report, Row, Runs};
 use std::cmp::Reverse;
 
 pub type Counter = (&'static str, fn(&Row) -> u64);
@@ -42,14 +42,15 @@ pub fn actions(
         [print_name(&row.kind, &row.name)].into_iter().chain(unit).collect()
     };
     let titles: &[_] = if with_units { &["action", "unit"] } else { &["action"] };
-    table(&shown_metrics(report, rows), rows, measured, (titles, &names), limit)
+    let runs = report.runs().filter(|_| !with_units);
+    table(&shown_metrics(report, rows), (rows, runs), measured, (titles, &names), limit)
 }
 
 /// `report` has a row for each action that is part of the sums.
 pub fn sums(report: &Report, sums: &Sums, measured: &[Row]) -> Grid {
     let names = |row: &Row| vec![sums.label(row)];
     let mut grid =
-        table(&sums.metrics(report), &sums.rows, measured, (&[sums.subject], &names), None);
+        table(&sums.metrics(report), (&sums.rows, None), measured, (&[sums.subject], &names), None);
     grid.notes.extend(sums.notes());
     grid
 }
@@ -59,7 +60,7 @@ type Names<'a> = (&'a [&'a str], &'a dyn Fn(&Row) -> Vec<String>);
 
 fn table(
     metrics: &[Metric],
-    rows: &[Row],
+    (rows, runs): (&[Row], Option<Runs>),
     measured: &[Row],
     (name_titles, names): Names,
     limit: Option<usize>,
@@ -78,6 +79,8 @@ fn table(
 
     let counters = counters(rows);
     let mut titles: Vec<_> = whole.map(|_| "share").into_iter().collect();
+    let spread = runs.as_ref().zip(metrics.first());
+    titles.extend(spread.map(|_| "spread"));
     titles.extend(
         metrics
             .iter()
@@ -93,6 +96,7 @@ fn table(
             })
         };
         let mut cells: Vec<_> = whole.map(share).into_iter().collect();
+        cells.extend(spread.map(|(runs, metric)| spread_cell(row, runs, metric.name)));
         cells.extend(metrics.iter().map(|metric| cell(row, *metric)));
         cells.extend(counters.iter().map(|(_, get)| count(get(row))));
         cells.extend(names(row));
@@ -105,6 +109,13 @@ fn table(
         ));
     }
     grid.notes.extend(whole.map(Whole::note));
+    grid.notes.extend(spread.map(|(runs, metric)| {
+        let title = super::printable(metric.name.trim_end_matches("_ns"));
+        format!(
+            "spread: from the least to the most {title} in {} runs; the rest is the last run",
+            runs.count
+        )
+    }));
     if shown.iter().any(|row| row.partial.iter().any(|name| row.metrics.get(name).is_some())) {
         grid.notes.push("~ partial: it misses some work, or is an estimate".into());
     }
@@ -112,6 +123,17 @@ fn table(
         grid.notes.push("^ inflated: it holds repeats of an action inside".into());
     }
     grid
+}
+
+/// A row that holds only some of its action's units has no known spread.
+fn spread_cell(row: &Row, runs: &Runs, metric: &str) -> String {
+    let spread = || {
+        let (amount, values) = (row.metrics.get(metric)?, runs.of(&row.kind, &row.name, metric)?);
+        let range = values.iter().max()?.abs_diff(*values.iter().min()?);
+        (values.last() == Some(&amount) && amount != 0)
+            .then(|| format!("{:.2}%", 100.0 * range as f64 / amount.unsigned_abs() as f64))
+    };
+    spread().unwrap_or("-".into())
 }
 
 fn cell(row: &Row, metric: Metric) -> String {

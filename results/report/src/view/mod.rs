@@ -15,7 +15,7 @@ pub use actions::actions;
 pub(crate) use actions::sums;
 pub(crate) use changes::{MOST_UNITS, diff_markdown, diff_text};
 pub use grid::Grid;
-pub(crate) use share::{PROCESS, is_own};
+pub(crate) use share::{PROCESS, Whole, is_own};
 pub(crate) use sums::Sums;
 pub(crate) use symbols::Symbols;
 

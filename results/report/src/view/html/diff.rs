@@ -10,11 +10,11 @@ use crate::Catalog;
 use crate::gate::{Diff, Verdict};
 use crate::native::{self, Native, Stack};
 use crate::view::actions::counters;
-use crate::view::changes::headline;
+use crate::view::changes::{headline, totals};
 use actprof_core::Metric;
 use actprof_results::{Report, Row, Stored, Text};
 use serde::Serialize;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
 /// An action, or one of its units, that is over a limit.
@@ -111,6 +111,8 @@ pub fn diff_page(
             Verdict::Passed => "good",
             Verdict::Failed | Verdict::Refused => "bad",
         },
+        totals: totals(diff).collect(),
+        noise: noise(diff, &mut names),
         errors: all_printable(&diff.problems),
         warnings: all_printable(&diff.warnings),
         notes: all_printable(&notes),
@@ -127,6 +129,18 @@ pub fn diff_page(
 
 fn without_self(metric: &str) -> &str {
     metric.strip_prefix("self_").unwrap_or(metric)
+}
+
+/// By metric, the actions whose own change the spread explains.
+fn noise(diff: &Diff, names: &mut Names) -> BTreeMap<String, Vec<usize>> {
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    for change in
+        diff.changes.iter().filter(|at| at.finding.proven.is_some() && at.own_increase == 0)
+    {
+        let action = names.actions.index(&(change.kind.into(), change.name.into()));
+        all.entry(without_self(change.metric).into()).or_default().push(action);
+    }
+    all
 }
 
 fn failures(diff: &Diff, metrics: &[Offered], names: &mut Names) -> Vec<Failure> {

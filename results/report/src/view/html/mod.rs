@@ -18,6 +18,7 @@ pub use report::report_page;
 use super::printable;
 use actprof_results::{Report, Text};
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 /// script/types.d.ts says what each field means.
@@ -25,6 +26,7 @@ use std::io::{self, Write};
 pub struct Page {
     title: String,
     tone: &'static str,
+    totals: Vec<String>,
     errors: Vec<String>,
     warnings: Vec<String>,
     notes: Vec<String>,
@@ -37,6 +39,7 @@ pub struct Page {
     sides: Vec<rows::Rows>,
     profiles: Vec<profile::Profile>,
     failures: Option<Vec<diff::Failure>>,
+    noise: BTreeMap<String, Vec<usize>>,
     findings: Vec<String>,
     reproducers: Vec<reproducers::Reproducer>,
 }

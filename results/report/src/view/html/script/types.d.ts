@@ -11,6 +11,8 @@ type Series = Float64Array[];
 interface Page {
   title: string;
   tone: string;
+  /** In a comparison, the change in the whole compile, as a sentence for each metric. */
+  totals: string[];
   errors: string[];
   warnings: string[];
   notes: string[];
@@ -25,6 +27,8 @@ interface Page {
   profiles: PackedProfile[];
   /** In the order of the table of `diff`. It is null if the results cannot be judged. */
   failures: Failure[] | null;
+  /** By metric, the actions whose own change the spread between runs explains. */
+  noise: Record<string, number[]>;
   findings: string[];
   reproducers: Reproducer[];
 }
@@ -138,6 +142,8 @@ interface Column {
   title: string;
   /** What the rows are sorted by. */
   value(id: number): number;
+  /** What they are sorted by before that, the highest first. */
+  group?(id: number): number;
   text(id: number): string;
   tone?(id: number): string;
   /** Whether it may be left out where there is no room. */

@@ -48,6 +48,12 @@ export function counter(name) {
   return page.metrics.find((metric) => metric.isCounter && metric.name === name);
 }
 
+/**
+ * The actions whose own change in a metric the spread between runs explains.
+ * @param {Metric} metric
+ */
+export const noiseIn = ({ name }) => new Set(Object.hasOwn(page.noise, name) ? page.noise[name] : []);
+
 export const runs = /** @type {Metric} */ (counter("runs"));
 
 /**

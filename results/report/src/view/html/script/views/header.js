@@ -7,6 +7,7 @@ import { byId, element, fill } from "page/widgets/dom.js";
 export function drawHeader() {
   document.title = `actprof: ${page.title}`;
   fill(byId("title"), page.title).className = page.tone;
+  fill(byId("totals"), ...page.totals.map((line) => element("p", {}, element("b", {}, line))));
   const levels = Object.entries({ error: page.errors, warning: page.warnings, note: page.notes });
   const doubts = levels.flatMap(([level, texts]) =>
     texts.map((text) => element("li", { class: level }, element("b", {}, level), text)),

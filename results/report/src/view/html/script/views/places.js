@@ -2,7 +2,7 @@
 // picked row stays among the others and a click on another one moves the pick.
 
 import { describe, nameOf, titleOf } from "page/data/names.js";
-import { counter, counts, DOUBTS, hasSeveralFiles, isDiff, page, runs } from "page/data/result.js";
+import { counter, counts, DOUBTS, hasSeveralFiles, isDiff, noiseIn, page, runs } from "page/data/result.js";
 import { isEverything } from "page/data/selection.js";
 import { doubts, grandTotal, own, total } from "page/data/sums.js";
 import { choose, state } from "page/state.js";
@@ -132,6 +132,11 @@ function listing(picked, facet) {
   const { columns, lead, caption } = isDiff
     ? comparedColumns(choice, facet)
     : reportColumns(choice, facet);
+  // The spread is known only for an action as a whole.
+  const isWhole = facet === "action" && choice.unit < 0 && choice.file < 0 && choice.symbol < 0;
+  const noise = isWhole ? noiseIn(choice.metric) : new Set();
+  const { group } = lead;
+  if (group) lead.group = (id) => (noise.has(id) ? 0 : group(id));
   const overlaps = choice.metric.overlaps && choice.action < 0 && counts.action > 1;
   return {
     ids:
@@ -149,6 +154,7 @@ function listing(picked, facet) {
     marks: (id) =>
       [
         broken.get(id) ?? "",
+        noise.has(id) && group?.(id) ? "noise" : "",
         isDiff && Number.isNaN(present[0][id]) ? "added" : "",
         isDiff && Number.isNaN(present[1][id]) ? "removed" : "",
         (facet === "action" || choice.action >= 0) && skipped.some((side) => side[id] > 0)

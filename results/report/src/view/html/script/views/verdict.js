@@ -2,7 +2,7 @@
 
 import { selfByFunction, unexplained } from "page/data/calls.js";
 import { nameOf, placeOf, titleOf } from "page/data/names.js";
-import { defaultMetric, metricNamed, page, profileOf } from "page/data/result.js";
+import { defaultMetric, metricNamed, noiseIn, page, profileOf } from "page/data/result.js";
 import { doubts, grandTotal, own, total } from "page/data/sums.js";
 import { addressOf, NOTHING } from "page/state.js";
 import { increase } from "page/widgets/columns.js";
@@ -114,7 +114,7 @@ function cause(metric, { action, unit: failedUnit, limit, isOwn }) {
   const onUnit = { ...onAction, unit };
   const heading = limit
     ? `over its limit of ${limit}${failedUnit === null ? "" : " in a unit"}`
-    : "the largest change";
+    : `the largest ${direction > 0 ? "growth" : "saving"}`;
   return element(
     "section",
     { class: "card cause" },
@@ -150,7 +150,10 @@ export function drawVerdict() {
     .map((at) => cause(metricNamed(at.metric) ?? defaultMetric, at));
   if (failures.length === 0) {
     const everything = { ...NOTHING, metric: defaultMetric };
-    const action = furthest(own(everything, "action"), 0, doubts(everything, "action"));
+    const [noise, doubt] = [noiseIn(defaultMetric), doubts(everything, "action")];
+    const moved = (/** @type {number} */ direction) =>
+      furthest(own(everything, "action"), direction, (id) => doubt(id) || Number(noise.has(id)));
+    const action = moved(1) >= 0 ? moved(1) : moved(-1);
     if (action >= 0)
       causes.push(cause(defaultMetric, { action, unit: null, limit: "", isOwn: true }));
   }

@@ -47,7 +47,7 @@ export function increase(base, now, doubts = 0) {
 }
 
 /**
- * It sorts by size, so that what shrank much is not at the far end.
+ * It sorts what grew first and what shrank next, each by size, and what did not move last.
  * @param {string} title
  * @param {Series} series
  * @param {Metric} metric
@@ -59,6 +59,7 @@ export function changeColumn(title, [base, now], metric, doubts = () => 0) {
   return {
     title,
     value: (id) => Math.abs(of(id)),
+    group: (id) => (of(id) > 0 ? 2 : of(id) < 0 ? 1 : 0),
     text: (id) => change(of(id), metric),
     tone: (id) => toneOf(of(id)),
   };

@@ -42,7 +42,8 @@ export function ranked(listing, { ids, count, column, isReversed, isChosen }) {
     keys[at] = Number.isNaN(value) ? -Number.MAX_VALUE : direction * value;
   }
   const isUrgent = ids.map((id) => (!isChosen && listing.isUrgent?.(id) ? 1 : 0));
+  const groups = ids.map((id) => direction * (column.group?.(id) ?? 0));
   const compare = (/** @type {number} */ a, /** @type {number} */ b) =>
-    isUrgent[b] - isUrgent[a] || keys[b] - keys[a] || a - b;
+    isUrgent[b] - isUrgent[a] || groups[b] - groups[a] || keys[b] - keys[a] || a - b;
   return first([...ids.keys()], count, compare).map((at) => ids[at]);
 }

@@ -1,7 +1,10 @@
 //! Gates on real instruction counts, and the script and workflows that run them in CI.
 #![allow(clippy::unwrap_used)]
 
+mod runs;
+#[path = "../support/mod.rs"]
 mod support;
+
 use std::path::Path;
 use std::{env, fs};
 use support::*;
