@@ -1,11 +1,10 @@
 //! Running a command so that actprof outlives it, yet cannot be told from it.
 
-use crate::signals::{self, Witness};
+use crate::signals::{self, Witness, profilers};
 use anyhow::{Context, Result};
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, c_int};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
-use signal_hook::low_level::siginfo::Origin;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -66,7 +65,8 @@ pub fn die_later_by(signal: c_int) {
     let _ = FATAL_SIGNAL.set(signal);
 }
 
-/// A shell leaves a loop after Ctrl-C only if its child died by the signal, so 130 would not do.
+/// Ends actprof by the signal that was noted, if any. A shell leaves a loop after Ctrl-C only if its
+/// child died by the signal, so an exit code of 130 would not do.
 pub fn die_if_due() {
     if let Some(&signal) = FATAL_SIGNAL.get() {
         signals::forbid_core_dump();
@@ -78,6 +78,7 @@ pub fn die_if_due() {
 /// actprof, so that the report gets written. An error means that it did not start.
 pub fn run(command: &mut Command) -> Result<Ended> {
     let mut caught = SignalsInfo::<WithOrigin>::new(signals::all().filter(is_catchable))?;
+    profilers::receive();
     signals::unblock_all();
     signals::hand_down(command);
     let mut witness = Witness::start();
@@ -87,10 +88,12 @@ pub fn run(command: &mut Command) -> Result<Ended> {
     let (mut interrupt, mut arrived) = (None, caught.pending());
     loop {
         let is_running = !matches!(child.try_wait(), Ok(Some(_)));
-        for origin in arrived.chain(caught.pending()).filter(|origin| origin.signal != SIGCHLD) {
-            let (signal, is_silenced) = (origin.signal, signals::was_silenced(origin.signal));
+        let origins = arrived.chain(caught.pending()).filter(|origin| origin.signal != SIGCHLD);
+        let sent = origins.map(|at| (at.signal, at.process.map(|sender| sender.pid as u32)));
+        for (signal, sender) in sent.chain(profilers::arrived()) {
+            let is_silenced = signals::was_silenced(signal);
             let command_has_it = witness.as_mut().is_some_and(|witness| witness.has_seen(signal));
-            if stays_here(&origin, child.id()) {
+            if stays_here(signal, sender, child.id()) {
                 continue;
             }
             if INTERRUPTS.contains(&signal) && !is_silenced {
@@ -103,7 +106,7 @@ pub fn run(command: &mut Command) -> Result<Ended> {
                 signals::take_default_action(signal);
             }
         }
-        // Asked again, because the loop above may have taken the SIGCHLD.
+        // The command may have ended meanwhile, and the loop above may have taken its SIGCHLD.
         if let Ok(Some(status)) = child.try_wait() {
             return Ok(Ended { pid: child.id(), status, interrupt });
         }
@@ -115,15 +118,16 @@ pub fn run(command: &mut Command) -> Result<Ended> {
 /// the C library keeps the first two real-time signals.
 fn is_catchable(signal: &c_int) -> bool {
     !signal_hook::consts::FORBIDDEN.contains(signal)
+        && !profilers::SIGNALS.contains(signal)
         && ![libc::SIGBUS, libc::SIGTTIN, libc::SIGTTOU].contains(signal)
         && !(libc::SIGSYS + 1..libc::SIGRTMIN()).contains(signal)
 }
 
 /// Whether the signal is about actprof itself, or is the command's own way to tell its parent.
-fn stays_here(origin: &Origin, command: u32) -> bool {
-    match origin.process {
+fn stays_here(signal: c_int, sender: Option<u32>, command: u32) -> bool {
+    match sender {
         // The kernel names the writer as the sender of SIGPIPE and SIGXFSZ.
-        Some(sender) => [std::process::id(), command].contains(&(sender.pid as u32)),
-        None => origin.signal == libc::SIGXCPU,
+        Some(sender) => [std::process::id(), command].contains(&sender),
+        None => signal == libc::SIGXCPU,
     }
 }

@@ -21,6 +21,7 @@ pub fn show_while<T>(work: &Path, wait: impl FnOnce() -> T) -> T {
     std::thread::scope(|threads| {
         // Where no thread can be started, the compile does without the line.
         let _ = std::thread::Builder::new().spawn_scoped(threads, move || {
+            crate::signals::profilers::block();
             let style = ProgressStyle::with_template("actprof: {wide_msg}");
             let line = ProgressBar::no_length()
                 .with_style(style.unwrap_or(ProgressStyle::default_spinner()));

@@ -86,32 +86,130 @@ fn without_a_collector_runs_are_counted_and_the_user_is_told() {
     scratch.report().expect_warning("check INTEL_LIBITTNOTIFY64");
 }
 
-/// Runs actprof with `fixtures/vtune` on its path.
-fn with_vtune(scratch: &Scratch, arguments: &[&str], ptrace_scope: &str) -> Ran {
+/// Runs a program with `fixtures/vtune` on its path.
+fn beside_vtune(scratch: &Scratch, program: &str, arguments: &[&str], ptrace_scope: &str) -> Ran {
     let path = format!("{}:{}", repository("cli/tests/fixtures").display(), env!("PATH"));
-    let mut actprof = scratch.command(ACTPROF);
-    actprof.args(arguments).env("PATH", path).env("PTRACE_SCOPE", ptrace_scope);
-    Ran::of(actprof.env("COLLECTOR", recording_collector()).env("ITT_LOG", scratch.path("itt.log")))
+    let mut command = scratch.command(program);
+    command.args(arguments).env("PATH", path).env("PTRACE_SCOPE", ptrace_scope);
+    command.env("ACTPROF_DEBUG_DIRS", "debug:absent").env("ITT_LOG", scratch.path("itt.log"));
+    Ran::of(command.env("COLLECTOR", recording_collector()))
+}
+
+fn with_vtune(scratch: &Scratch, arguments: &[&str], ptrace_scope: &str) -> Ran {
+    beside_vtune(scratch, ACTPROF, arguments, ptrace_scope)
+}
+
+/// `actprof run FLAGS` on the scripted compiler, where VTune works.
+fn collect(scratch: &Scratch, flags: &[&str], script: &str) -> Ran {
+    let compiler = scripted(script);
+    let words = ["run"].iter().chain(flags).chain(&["--"]).copied();
+    with_vtune(scratch, &Vec::from_iter(words.chain(compiler.iter().map(String::as_str))), "0")
 }
 
 #[test]
 fn the_command_line_meets_vtunes_rules_and_each_result_folder_is_named() {
-    let (scratch, host) = (Scratch::new(), &scripted("")[0]);
+    let scratch = Scratch::new();
+    scratch.write("debug/libcompiler.so.debug", "");
     let run = |vtune| {
-        let flags = ["run", "--itt=a", "--itt-pause", vtune, "--", host];
-        let script = ["pass", "a", "f", "print", "compiled", "end", "exit", "7"];
-        with_vtune(&scratch, &[&flags[..], &script].concat(), "0").expect(7)
+        let script = "pass a f print compiled end exit 7";
+        collect(&scratch, &["--itt=a", "--itt-pause", vtune], script).expect(7)
     };
     let ran = run("--vtune");
     assert!(ran.stdout == "compiled\n" && ran.stderr.contains("actprof-out/vtune000"), "{ran:?}");
     assert_eq!(scratch.report().warnings(), [""; 0]);
     assert!(scratch.read("itt.log").contains("shown unit: [f]"));
-    assert!(scratch.read("vtune.log").contains("paused"));
+    let settings = scratch.read("actprof-out/vtune000/settings").replace(" /usr/lib/debug", "");
+    assert_eq!(settings, "interval=1 finalization=full limit=0 paused=true search debug\n");
+
     let ran = run("--vtune=system-overview");
     assert!(ran.stderr.contains("vtune001") && !ran.stderr.contains("vtune000"), "{ran:?}");
+    scratch.report().expect_warning("choose an analysis that has user tasks");
 
-    let mut without = scratch.prepare("run", &["--itt=a", "--vtune"], &[host]);
-    Ran::of(without.env("PATH", "")).expect_refusal("vtune is not on PATH");
+    let mut without = scratch.prepare("run", &["--itt=a", "--vtune"], &scripted("print x"));
+    Ran::of(without.env("PATH", "")).expect_refusal("error: --vtune: vtune is not on PATH");
+}
+
+#[test]
+fn the_users_own_options_replace_the_defaults() {
+    let scratch = Scratch::new();
+    for (options, result, expected) in [
+        (
+            "-knob sampling-interval=5 -data-limit=20 -finalization-mode=fast -r 'my result'",
+            "my result",
+            "interval=5 finalization=fast limit=20",
+        ),
+        (
+            "-knob sampling-mode=hw -result-dir=r@@@",
+            "r000",
+            "interval=0.1 finalization=full limit=0",
+        ),
+        ("-collect threading", "actprof-out/vtune000", "interval=1 finalization=full limit=0"),
+    ] {
+        let flags = ["--strict", "--itt=a", "--vtune", "--vtune-options", options];
+        let ran = collect(&scratch, &flags, "pass a f end").expect(0);
+        assert!(ran.stderr.contains(&format!("wrote: {result};")), "{ran:?}");
+        let settings = scratch.read(&format!("{result}/settings"));
+        assert!(settings.starts_with(expected), "{settings}");
+    }
+    let run =
+        |options| collect(&scratch, &["--itt=a", "--vtune-options", options], "print compiled");
+    assert_eq!(run("-misspelt").expect(0).stdout, "compiled\n");
+    scratch.report().expect_warning("Unknown option -misspelt");
+    run("-knob 'open").expect_refusal("--vtune-options: a quote is not closed");
+    run("-quiet -- ls").expect_refusal("leave out `--`");
+}
+
+#[test]
+fn the_printed_commands_report_the_selected_tasks_alone() {
+    let scratch = Scratch::new();
+    let script = "pass it's%20odd f end pass b f end pass unselected f end";
+    let flags = ["--itt=*", "--itt=!unselected", "--vtune", "-o", "a folder"];
+    let ran = collect(&scratch, &flags, script).expect(0);
+    let commands = ran.stderr.lines().filter_map(|line| Some(&line[line.find("vtune -report")?..]));
+    let output = |command| beside_vtune(&scratch, "sh", &["-c", command], "0").expect(0).stdout;
+    let mut reported: Vec<_> = commands.map(output).collect();
+    reported.sort();
+    assert_eq!(reported, ["b\n", "b\nit's odd\n", "it's odd\n"]);
+}
+
+#[test]
+fn a_pass_that_is_too_short_gets_the_repeat_that_would_fill_a_profile() {
+    let scratch = Scratch::new();
+    let rarely = ["--itt=a@f", "--vtune-options=-knob sampling-interval=1000"];
+    let ran = collect(&scratch, &rarely, "pass a f spin 10000000 end").expect(0);
+    let milliseconds = scratch.report().metric("a", "task_ns").unwrap() as f64 / 1e6;
+    let advice = ran.stderr.split("--repeat ").nth(1).unwrap().split(' ').next().unwrap();
+    let count: f64 = advice.trim_matches('\'').strip_prefix("a@f=").unwrap().parse().unwrap();
+    assert_eq!((count * milliseconds / 1000.0).round(), 500.0, "{ran:?}");
+
+    let ran = collect(&scratch, &["--itt=a", "--vtune"], "pass a f shell sleep%200.11 end");
+    assert!(!ran.expect(0).stderr.contains("--repeat"));
+}
+
+#[test]
+fn actprof_itself_can_run_under_vtune() {
+    let (scratch, host) = (Scratch::new(), &scripted("")[0]);
+    let line = format!(
+        "vtune -collect hotspots -knob enable-user-tasks=true -run-pass-thru=--no-altstack \
+         -return-app-exitcode -result-dir r -- {ACTPROF} run --strict --itt a -- \
+         sh -c 'cat /proc/$PPID/status > parent-status; {host} pass a f end'"
+    );
+    beside_vtune(&scratch, "sh", &["-c", &line], "0").expect(0);
+    assert!(scratch.read("parent-status").starts_with("Name:\tactprof"));
+    assert!(scratch.read("itt.log").contains("begin a"));
+}
+
+#[test]
+fn a_collector_that_hooks_exit_still_sees_it() {
+    let scratch = Scratch::new();
+    let hook =
+        "#include <unistd.h>\nvoid _exit(int code) { write(1, \"saved\", 5); syscall(231, code); }";
+    scratch.write("hook.c", hook);
+    scratch.plain(&["cc", "-w", "-shared", "-fPIC", "hook.c", "-o", "hook.so"]).expect(0);
+    let compiler = scripted("pass a f end _exit 3").join(" ");
+    let command = format!("LD_PRELOAD=$LD_PRELOAD:./hook.so exec {compiler}");
+    assert_eq!(scratch.run(&["--count=a"], &["sh", "-c", &command]).expect(3).stdout, "saved");
+    assert!(scratch.report().is_complete());
 }
 
 #[test]

@@ -70,7 +70,9 @@ fn send(scratch: &Scratch, signal: i32, child: &Child) {
 
 #[test]
 fn any_signal_is_passed_on_and_death_by_it_is_actprofs_too() {
-    for signal in [libc::SIGUSR1, libc::SIGALRM, libc::SIGPIPE, libc::SIGRTMIN() + 3] {
+    let of_profilers = [libc::SIGPROF, 38];
+    let others = [libc::SIGUSR1, libc::SIGALRM, libc::SIGPIPE, libc::SIGRTMIN() + 3];
+    for signal in others.into_iter().chain(of_profilers) {
         let scratch = Scratch::new();
         let mut run = start_waiting(&scratch, "true");
         let _input = run.stdin.take();

@@ -2,6 +2,7 @@
 //!
 //! The C library hides two signals from its callers, so this module makes the system calls itself.
 
+pub mod profilers;
 mod witness;
 
 pub use witness::Witness;
@@ -93,9 +94,9 @@ pub fn was_silenced(signal: c_int) -> bool {
     INHERITED.get().is_some_and(|state| (state.ignored | state.blocked) & bit(signal) != 0)
 }
 
-/// Lets every signal reach this thread.
+/// Lets every signal reach this thread, except those that are left to [`profilers`].
 pub fn unblock_all() {
-    swap_mask(Some(&0));
+    swap_mask(Some(&profilers::set()));
 }
 
 /// Makes `command` start as actprof was started, and end if actprof is killed.
@@ -103,7 +104,8 @@ pub fn hand_down(command: &mut Command) {
     let Inherited { ignored, blocked, closed_streams } =
         INHERITED.get().copied().unwrap_or_default();
     let restore = move || {
-        for signal in all() {
+        // actprof has not changed what happens on the signals of an outside profiler.
+        for signal in all().filter(|signal| !profilers::SIGNALS.contains(signal)) {
             let is_ignored = ignored & bit(signal) != 0;
             set_disposition(signal, if is_ignored { libc::SIG_IGN } else { libc::SIG_DFL });
         }
@@ -139,7 +141,7 @@ pub fn send(pid: u32, signal: c_int) {
 /// Does to this process what the signal does without a handler. After a stop, the handler is back.
 pub fn take_default_action(signal: c_int) {
     let handler = set_disposition(signal, libc::SIG_DFL);
-    unblock_all();
+    swap_mask(Some(&(profilers::set() & !bit(signal))));
     send(std::process::id(), signal);
     swap_action(signal, Some(&handler));
 }

@@ -1,6 +1,8 @@
-/* Some tools leave through _exit to save time. That is no crash. */
+/* Tells the runtime when a compiler leaves through _exit, as some do to save time, so that the
+ * report does not take that for a crash. */
 #include "loader.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -17,10 +19,20 @@ EXPORT void actprof_loader_on_exit(listener *function) {
   listeners[listener_count++ % MAX_RUNTIMES] = function;
 }
 
+/* A profiler such as VTune's collector may hook the C library's _exit to save its data. It is looked
+ * up in advance, because _exit may be called where dlsym may not. */
+static void (*next_exit)(int status);
+
+__attribute__((constructor)) static void find_next_exit(void) {
+  next_exit = (void (*)(int))dlsym(RTLD_NEXT, "_exit");
+}
+
 EXPORT void _exit(int status) {
   for (int index = 0; index < MAX_RUNTIMES; index++)
     if (listeners[index])
       listeners[index]();
+  if (next_exit)
+    next_exit(status);
   for (;;)
     syscall(SYS_exit_group, status);
 }

@@ -40,13 +40,13 @@ pub enum NoCollector {
     Broken,
 }
 
-/// The handler.
+/// Emits a task for each action.
 pub struct Itt {
     domain: Result<Domain, NoCollector>,
     names: PerSite<Handle>,
-    /// Where collection follows the open actions.
+    /// Present if collection is to be on only while an action is open.
     pauser: Option<Mutex<Pauser>>,
-    /// That of the process which last ran an action of its own.
+    /// The fork generation of the process that last ran an action which was no extra attempt.
     compilers_generation: AtomicU32,
 }
 
@@ -107,6 +107,10 @@ impl Itt {
     }
 }
 
+fn task_name(kind: &str, name: &str) -> String {
+    if kind == "pass" { name.into() } else { format!("{kind}:{name}") }
+}
+
 impl Handler for Itt {
     fn interest(&self, _: &Site) -> Interest {
         if self.domain.is_ok() { Interest::Always } else { Interest::Never }
@@ -115,10 +119,7 @@ impl Handler for Itt {
     fn begin(&self, action: &Action) {
         let Ok(domain) = &self.domain else { return };
         let site = action.site();
-        let name = self.names.get_or_init(site, || match site.kind.as_str() {
-            "pass" => Handle::new(&site.name),
-            kind => Handle::new(&format!("{kind}:{}", site.name)),
-        });
+        let name = self.names.get_or_init(site, || Handle::new(&task_name(&site.kind, &site.name)));
         self.warn_if_forked(action);
         self.switch(Pauser::enter);
         domain.begin_task(name, &action.unit().name);

@@ -29,7 +29,8 @@ impl DebugFile {
     }
 }
 
-fn debug_dirs() -> Vec<PathBuf> {
+/// The folders that may hold debug files: those of `ACTPROF_DEBUG_DIRS`, and then the system's.
+pub fn debug_dirs() -> Vec<PathBuf> {
     let listed = std::env::var_os(DEBUG_DIRS);
     let listed = listed.iter().flat_map(std::env::split_paths);
     listed.filter(|dir| !dir.as_os_str().is_empty()).chain([SYSTEM_DEBUG_DIR.into()]).collect()

@@ -21,6 +21,8 @@ mod demangle;
 mod lines;
 mod table;
 
+pub use debug_file::debug_dirs;
+
 use actprof_stacks::{Binary, Function, Naming};
 use debug_file::DebugFile;
 use memmap2::Mmap;
