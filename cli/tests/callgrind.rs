@@ -41,6 +41,7 @@ fn only_selected_work_counts_under_nesting_and_threads() {
     assert_millions(report.metric("a@f", "self_instructions"), 6);
     assert_millions(report.metric("a@g", "instructions"), 6);
     assert_millions(report.metric("a@h", "instructions"), 9);
+    assert_millions(report.metric("a@f", "overlap_instructions"), 9);
     assert_eq!(report.rows("a@g")[0]["metrics"].as_object().unwrap().len(), 2);
 
     let [total, spin] = annotate(&scratch, "actprof-out/callgrind/a.out");

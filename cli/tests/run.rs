@@ -77,7 +77,7 @@ fn self_times_add_up_under_nesting_and_threads() {
     let report = Scratch::new().profile(&["--time", "*"], &scripted(script));
     let metric = |action, name| report.metric(action, name).unwrap();
     assert_eq!(metric("b", "wall_ns"), metric("b", "self_wall_ns"));
-    assert!(metric("a@f", "self_wall_ns") + 2 * metric("b", "wall_ns") <= metric("a@f", "wall_ns"));
+    assert_eq!(metric("a@f", "self_wall_ns") + metric("b", "wall_ns"), metric("a@f", "wall_ns"));
     assert_eq!((report.count("a@f", "runs"), report.count("a@g", "runs")), (2, 2));
 
     let report = Scratch::new().profile(

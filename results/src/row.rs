@@ -8,6 +8,9 @@ use std::sync::Arc;
 /// A name that many rows share.
 pub type Text = Arc<str>;
 
+/// What the name of an [overlap](Row::is_overlap) starts with.
+pub(crate) const OVERLAP: &str = "overlap_";
+
 /// One kind, name and unit, summed over threads and processes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
@@ -73,11 +76,39 @@ impl Row {
         other.partial.iter().for_each(|name| self.mark_partial(name));
     }
 
-    /// The sum of the rows of one action, with `*` as its unit.
+    /// Whether a metric is an `overlap_NAME`: the part of `NAME` that is also in the rows of the same
+    /// action on other units, because those ran inside this one. It is no number to show.
+    pub fn is_overlap(metric: &str) -> bool {
+        metric.starts_with(OVERLAP)
+    }
+
+    /// Takes each overlap out of its metric, so that the rows of one action add up.
+    pub(crate) fn remove_overlaps(&mut self) {
+        let overlaps =
+            Vec::from_iter(self.metrics.0.extract_if(.., |(name, _)| Self::is_overlap(name)));
+        for (name, overlap) in overlaps {
+            match self.metrics.0.iter_mut().find(|(known, _)| **known == name[OVERLAP.len()..]) {
+                Some((_, value)) => *value = value.saturating_sub(overlap),
+                // A handler has given this name to a metric of its own.
+                None => self.metrics.add(&name, overlap),
+            }
+        }
+    }
+
+    /// The sum of the rows of one action, with `*` as its unit. Recursion counts once in it.
     pub(crate) fn total(rows: &[Self]) -> Option<Self> {
         let (first, rest) = rows.split_first()?;
         let mut total = Self { unit: "*".into(), ..first.clone() };
         rest.iter().for_each(|row| total.add(row));
+        let overlapping = total.metrics.names().filter_map(|name| name.strip_prefix(OVERLAP));
+        let overlapping: Vec<String> = overlapping.map(Into::into).collect();
+        total.remove_overlaps();
+        // A selection may have left out the inner rows, and the total is at least each of its rows.
+        for (name, value) in total.metrics.0.iter_mut().filter(|(_, value)| *value >= 0) {
+            if overlapping.iter().any(|known| *known == **name) {
+                *value = rows.iter().filter_map(|row| row.metrics.get(name)).fold(*value, i64::max);
+            }
+        }
         Some(total)
     }
 
@@ -97,7 +128,7 @@ impl Row {
     /// Marks the metrics of `other` that were not measured for this row's runs.
     pub(crate) fn mark_missing(&mut self, other: &Self) {
         for (name, _) in &other.metrics.0 {
-            if self.runs > 0 && self.metrics.get(name).is_none() {
+            if self.runs > 0 && self.metrics.get(name).is_none() && !Self::is_overlap(name) {
                 self.mark_partial(name);
             }
         }

@@ -68,7 +68,7 @@ impl Handler for Handoff {
             self.metrics.iter().for_each(|metric| action.mark_partial(metric));
             action.sink().warn(&format!(
                 "{} handed work to other threads, which --{} does not count for it; turn the \
-                 compiler's threads off (--mlir-disable-threading)",
+                 compiler's threads off",
                 print_name(&action.site().kind, &action.site().name),
                 self.flag
             ));

@@ -5,7 +5,7 @@ use crate::handoff::Handoff;
 use crate::notes::METRIC;
 use crate::plugins::Count;
 use actprof_core::select::{Only, Selection};
-use actprof_core::{Action, Handler, Metric, Outcome, Sink};
+use actprof_core::{Action, Handler, Meaning, Merge, Metric, Outcome, Sink};
 use actprof_plugin::{Handlers, Setup};
 use actprof_results::Report;
 use anyhow::{Result, ensure};
@@ -19,12 +19,17 @@ impl Handler for Unmeasured {
     }
 }
 
-/// The handlers of every flag, outermost first. A plugin that cannot work here only counts runs.
-pub fn handlers(
-    options: &Options,
-    setup: &Setup,
-    sink: &dyn Sink,
-) -> Result<Vec<Box<dyn Handler>>> {
+/// What the flags give one process.
+pub struct Installed {
+    /// The handlers of every flag, outermost first.
+    pub handlers: Vec<Box<dyn Handler>>,
+    /// The metrics that hold the actions nested in the measured one.
+    pub inclusive: Vec<&'static str>,
+}
+
+/// Asks each plugin for its handlers. A plugin that cannot work here only counts runs.
+pub fn handlers(options: &Options, setup: &Setup, sink: &dyn Sink) -> Result<Installed> {
+    let mut metrics = vec![];
     let (mut outer, mut inner) = (Vec::<Box<dyn Handler>>::new(), vec![]);
     for unknown in options.unknown() {
         sink.warn(&unknown.warning());
@@ -64,6 +69,7 @@ pub fn handlers(
                 &serde_json::json!([flag.name, Report::declaration(metric)]).to_string(),
             );
         }
+        metrics.extend(flag.metrics.iter().chain(&declared));
         let per_thread = flag.metrics.iter().chain(&declared).filter(|metric| metric.per_thread);
         let per_thread: Vec<_> = per_thread.map(|metric| metric.name).collect();
         if !per_thread.is_empty() {
@@ -71,7 +77,17 @@ pub fn handlers(
         }
     }
     outer.append(&mut inner);
-    Ok(outer)
+    let inclusive = metrics.iter().filter(|metric| is_inclusive(metric, &metrics));
+    Ok(Installed { handlers: outer, inclusive: inclusive.map(|metric| metric.name).collect() })
+}
+
+/// A metric holds the nested actions if it has a `self_` form, or if it sums all that a thread does.
+/// A sample or a fault belongs to the innermost action alone.
+fn is_inclusive(metric: &Metric, all: &[Metric]) -> bool {
+    let has_self = all.iter().any(|other| other.name.strip_prefix("self_") == Some(metric.name));
+    let is_own =
+        metric.name.starts_with("self_") || metric.fault || metric.meaning == Meaning::TimeSamples;
+    metric.merge() == Merge::Sum && (has_self || metric.per_thread && !is_own)
 }
 
 /// Two handlers that recorded under one name would add their numbers up.

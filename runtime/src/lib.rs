@@ -33,6 +33,7 @@ pub mod macros;
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 mod marker;
+mod nested;
 mod notes;
 mod options;
 pub mod plugins;
@@ -41,6 +42,7 @@ mod run;
 mod session;
 #[allow(unsafe_code)]
 mod sys;
+mod warnings;
 mod whole;
 
 pub use actprof_core::{Action, Error, Handler, Hook, Outcome, Site, Skippable, Stack, Totals};
@@ -49,7 +51,7 @@ pub use options::{DEFAULT_DIR, Options};
 pub use run::{Ending, Run};
 pub use session::{FLAGS_VARIABLE, WORK_VARIABLE, add_handler, finish, stack, start};
 #[doc(hidden)]
-pub use whole::FUNCTIONS_SEPARATOR;
+pub use whole::{FUNCTIONS_SEPARATOR, FUNCTIONS_VARIABLE};
 
 /// The handlers of the features that are on, for a stack that is built by hand.
 ///

@@ -18,6 +18,8 @@ pub const VERSION: u32 = 1;
 const LATER_VARIABLE: &str = "ACTPROF_PROTOCOL";
 /// The topic under which each runtime that has read that variable notes its process.
 const UNDERSTOOD: &str = "understood";
+/// The topic under which each runtime notes the value of `ACTPROF` that it was started with.
+const GIVEN: &str = "given flags";
 /// A flag of the first release that selects nothing, since an empty `ACTPROF` turns a runtime off.
 const PLACEHOLDER: &str = "--append";
 
@@ -61,8 +63,9 @@ pub fn later_flags() -> Result<String> {
     Ok(flags.into())
 }
 
-/// Tells `actprof run` that this process has seen every flag.
+/// Tells `actprof run` which flags this process was given, and that it has read the later ones too.
 pub fn acknowledge(sink: &dyn Sink) {
+    sink.note(GIVEN, &std::env::var_os(FLAGS_VARIABLE).unwrap_or_default().to_string_lossy());
     sink.note(
         UNDERSTOOD,
         &format!("{:07} {:020}", std::process::id(), actprof_arena::monotonic_ns()),
@@ -72,6 +75,18 @@ pub fn acknowledge(sink: &dyn Sink) {
 /// How many runtimes have recorded in a work folder.
 pub fn count_ledgers(work: &Path) -> usize {
     actprof_arena::files(work, "ledger").map_or(0, |files| files.len())
+}
+
+/// Says so if a build set `ACTPROF` itself for some compile, which then had other handlers.
+pub fn check_flags(gathered: &mut Gathered, options: &Options) {
+    let Ok([(_, own), _]) = variables(options) else { return };
+    let given = gathered.notes.remove(GIVEN).unwrap_or_default();
+    if let Some(other) = given.iter().find(|given| **given != own.to_string_lossy()) {
+        gathered.report.lose(format!(
+            "the command set {FLAGS_VARIABLE} to `{other}` for a compile, which so had other \
+             handlers than this run's; leave that variable to `actprof run`"
+        ));
+    }
 }
 
 /// Says so if a runtime of the first release took part in a run that has later flags.

@@ -1,9 +1,9 @@
 //! One run, from the checks before it to its report.
 
-use crate::{Options, WORK_VARIABLE, environment, notes, protocol};
+use crate::{Options, WORK_VARIABLE, environment, nested, notes, protocol, warnings};
 use actprof_plugin::{Launch, Plugin, Setup};
 use actprof_results::{Folder, Gathered, Report, read_ledgers_by_input};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use std::path::Path;
 
 /// Checked options and their hold on the result folder.
@@ -20,7 +20,7 @@ pub struct Run {
 pub struct Ending {
     /// The command line.
     pub command: Vec<String>,
-    /// As a shell would give it.
+    /// The command's exit code, which is 128 and the signal's number if a signal ended it.
     pub exit_code: Option<i32>,
     /// The command's process, if it ended by its own choice.
     pub exited: Option<u32>,
@@ -79,9 +79,11 @@ impl Run {
         launch.variables.extend(protocol::variables(&self.options)?);
         launch.variables.extend(crate::whole::functions_variable(&self.options));
         for plugin in Self::measuring(&self.options) {
-            plugin
-                .launch(&self.setup(), &mut launch)
-                .context(format!("--{}", plugin.flag().name))?;
+            // An error that starts with a setting's name is not the fault of the plugin's main flag.
+            plugin.launch(&self.setup(), &mut launch).map_err(|error| {
+                let names_flag = error.to_string().starts_with("--");
+                if names_flag { error } else { error.context(format!("--{}", plugin.flag().name)) }
+            })?;
         }
         Ok(launch)
     }
@@ -126,7 +128,7 @@ impl Run {
         let read = read_ledgers_by_input(work, ending.exited);
         let (mut gathered, parts) = read.unwrap_or_else(|error| {
             let mut nothing = Gathered::default();
-            // The folder says it better if it was deleted.
+            // If the result folder was deleted, saving the report gives that as the cause.
             if self.folder.is_intact() {
                 let loss = format!("the results are lost: cannot read {}: {error}", work.display());
                 nothing.report.lose(loss);
@@ -136,14 +138,24 @@ impl Run {
         gathered.report.warnings.splice(..0, ending.warnings);
         ending.losses.into_iter().for_each(|loss| gathered.report.lose(loss));
         protocol::check(&mut gathered, options, work);
+        nested::check(&mut gathered, work);
+        let is_launched = ending.exit_code.is_some();
+        if is_launched {
+            protocol::check_flags(&mut gathered, options);
+        }
+        if is_launched && gathered.report.processes > 0 {
+            nested::tell_outer_run();
+        }
         let declared = gathered.notes.remove(notes::METRIC).unwrap_or_default();
+        warnings::thin_out(&mut gathered);
         let mut report = notes::interpret(gathered, options);
         (report.command, report.exit_code) = (ending.command, ending.exit_code);
+        warnings::advise_on_threads(&mut report);
         environment::describe(&mut report, options);
         if report.processes == 0 {
             report.warn(format!("{}: {}", Report::NO_HOST, ending.without_host));
         }
-        let setup = Setup::new(options.settings(), work, report.exit_code.is_some());
+        let setup = Setup::new(options.settings(), work, is_launched);
         self.folder.add_by_input(report, parts, |report, outputs| {
             for plugin in Self::measuring(options) {
                 if report.processes > 0

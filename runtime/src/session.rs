@@ -132,7 +132,8 @@ impl Session {
         }
         let options = options.or_default().context(origin)?;
         let session = match work {
-            // A server that a build started may outlive the run.
+            // A compile server that the build started may outlive the run, and then has nowhere to
+            // record.
             Some(work) if !is_run_alive(Path::new(&work)) => return Ok(Self::unrecorded(added)),
             Some(work) => Self::record(added, &options, Path::new(&work), true)?,
             None => {
@@ -168,10 +169,11 @@ impl Session {
         protocol::acknowledge(&*sink);
         let setup = Setup::new(options.settings(), work, is_launched);
         let builder = added.sink(whole::sink(options, sink.clone())).with(Census(sink.clone()));
-        let stack = install::handlers(options, &setup, &*sink)?
-            .into_iter()
-            .fold(builder, StackBuilder::with_boxed)
-            .build();
+        let installed = install::handlers(options, &setup, &*sink)?;
+        if let Some(ledger) = &ledger {
+            ledger.count_once(installed.inclusive);
+        }
+        let stack = installed.handlers.into_iter().fold(builder, StackBuilder::with_boxed).build();
         whole::begin(options, &stack);
         Ok(Self { stack, ledger, own_run: None })
     }

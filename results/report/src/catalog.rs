@@ -28,7 +28,8 @@ impl Catalog<'_> {
     pub fn by_rank(self, rows: &[Row]) -> Vec<Metric<'_>> {
         let names: BTreeSet<_> =
             rows.iter().flat_map(|row| row.metrics.iter().map(|(name, _)| name)).collect();
-        let mut metrics: Vec<_> = names.into_iter().map(|name| self.get(name)).collect();
+        let shown = names.into_iter().filter(|name| !Row::is_overlap(name));
+        let mut metrics: Vec<_> = shown.map(|name| self.get(name)).collect();
         metrics.sort_by_key(|metric| (Reverse(metric.rank), !metric.name.starts_with("self_")));
         metrics
     }

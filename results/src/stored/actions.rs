@@ -52,13 +52,20 @@ impl<'a> Actions<'a> {
         self.ranked().sorted.iter().map(|&unit| &**unit)
     }
 
-    /// The rows of each action in turn.
+    /// The rows of each action in turn, as they are stored.
     pub fn iter(&self) -> impl Iterator<Item = Vec<Row>> {
-        self.names().map(|name| self.rows(name))
+        self.names().map(|name| self.stored_rows(name))
     }
 
-    /// The rows of one kind and name, in the order of their units.
+    /// The rows of one kind and name, in the order of their units. They add up to the action's total:
+    /// where it ran inside itself, the outer unit's row leaves out what the inner unit's has.
     pub fn rows(&self, name: (&'a str, &'a str)) -> Vec<Row> {
+        let mut rows = self.stored_rows(name);
+        rows.iter_mut().for_each(Row::remove_overlaps);
+        rows
+    }
+
+    fn stored_rows(&self, name: (&'a str, &'a str)) -> Vec<Row> {
         let (Units { ranks, .. }, mut packed) = (self.ranked(), vec![]);
         for entry @ &(part, block) in self.blocks.get(&name).into_iter().flatten() {
             let rows = self.parts[part].numbers(block);
@@ -87,12 +94,14 @@ impl<'a> Actions<'a> {
         let total = |(&name, blocks): (_, &Vec<(usize, &Block)>)| {
             let metrics =
                 |&(part, block): &(usize, &Block)| &self.parts[part].layouts[block.2].metrics;
-            // A total can be partial only if the blocks have different metrics, so only then are the
-            // rows unpacked.
-            let rows = if blocks.windows(2).all(|pair| metrics(&pair[0]) == metrics(&pair[1])) {
+            // A total can be partial only if the blocks have different metrics, so only then, or
+            // for an overlap, are the rows unpacked.
+            let is_plain = blocks.windows(2).all(|pair| metrics(&pair[0]) == metrics(&pair[1]))
+                && !blocks.iter().take(1).flat_map(metrics).any(|name| Row::is_overlap(name));
+            let rows = if is_plain {
                 blocks.iter().map(|&(part, block)| self.parts[part].total(block)).collect()
             } else {
-                self.rows(name)
+                self.stored_rows(name)
             };
             Row::total(&rows)
         };

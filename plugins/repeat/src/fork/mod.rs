@@ -43,7 +43,7 @@ const LONGEST_ATTEMPT: Duration = Duration::from_secs(600);
 const MOST_STALLS: u32 = 3;
 
 const STALLED: &str = "a forked attempt waited for a lock or thread that it does not have; turn the \
-    compiler's threads off (--mlir-disable-threading, -Ccodegen-units=1)";
+    compiler's threads off";
 
 const UNCONFINED: &str = "this system has no seccomp filter for forked attempts, so a file that a \
     repeated action opens by name is changed by every attempt";

@@ -1,17 +1,20 @@
 //! The ledger as a sink.
 
+mod notes;
+mod recursion;
 mod rows;
 mod texts;
 
 use super::*;
 use actprof_arena::{Arena, explain, fork_generation, with_working_dir};
-use actprof_core::{Action, PerSite, Scope, Sink, fold};
+use actprof_core::{Action, PerSite, Scope, Sink, Site, fold};
 use crossbeam_utils::CachePadded;
+use recursion::Recursion;
 use std::cell::{RefCell, RefMut};
 use std::io;
 use std::path::Path;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use thread_local::ThreadLocal;
 
 const BLOCK_WORDS: usize = 512;
@@ -26,6 +29,11 @@ pub struct Ledger {
     /// The key and the text node of the first metrics, which every new row needs again.
     metrics: [OnceLock<(u64, Option<u64>)>; 16],
     threads: ThreadLocal<CachePadded<RefCell<Local>>>,
+    /// The metrics that hold nested actions, each with the name of its overlap.
+    inclusive: OnceLock<Vec<(&'static str, &'static str)>>,
+    /// Whether any action has run inside itself. Until then, recording needs no look at the thread.
+    has_recursion: AtomicBool,
+    warnings: [AtomicU32; notes::WARNING_COUNTERS],
 }
 
 struct Local {
@@ -38,6 +46,7 @@ struct Local {
     unit_text: u64,
     /// The row that each site had last, since a pattern is tried many times on one unit.
     recent: Box<[Recent; RECENT_SITES]>,
+    recursion: Recursion,
 }
 
 #[derive(Clone, Copy)]
@@ -54,7 +63,8 @@ impl Recent {
 impl Default for Local {
     fn default() -> Self {
         let (unit, recent) = (String::new(), Box::new([Recent::NONE; _]));
-        Self { generation: 0, node: None, depth: 0, unit, unit_text: 0, recent }
+        let recursion = Recursion::default();
+        Self { generation: 0, node: None, depth: 0, unit, unit_text: 0, recent, recursion }
     }
 }
 
@@ -75,6 +85,9 @@ impl Ledger {
             names: PerSite::default(),
             metrics: Default::default(),
             threads: ThreadLocal::new(),
+            inclusive: OnceLock::new(),
+            has_recursion: false.into(),
+            warnings: [const { AtomicU32::new(0) }; _],
         };
         ledger.add_process();
         ledger.note_command();
@@ -89,6 +102,18 @@ impl Ledger {
         for file in inputs::among(&arguments) {
             self.note(topic::FILE, &file.to_string_lossy());
         }
+    }
+
+    /// Names the metrics that hold the actions nested in the measured one. Where an action runs inside
+    /// itself, its row and its total then count that work once. Call it before the first action.
+    pub fn count_once(&self, inclusive: Vec<&'static str>) {
+        let with_overlap = |name| (name, &*format!("{}{name}", crate::row::OVERLAP).leak());
+        let _ = self.inclusive.set(inclusive.into_iter().map(with_overlap).collect());
+    }
+
+    #[inline]
+    fn inclusive(&self) -> &[(&'static str, &'static str)] {
+        self.inclusive.get().map_or(&[], Vec::as_slice)
     }
 
     /// Says that this process is ending in order. Async-signal-safe.
@@ -115,7 +140,7 @@ impl Ledger {
         self.word(at).inspect(|word| word.store(value, Relaxed));
     }
 
-    /// The words of a node, for one bounds check.
+    /// All the words of a node, so that one bounds check serves for them all.
     #[inline(always)]
     fn node<const SIZE: usize>(&self, at: usize) -> Option<&[AtomicU64; SIZE]> {
         if at == 0 { None } else { self.arena.span(at..at + SIZE)?.as_array() }
@@ -181,29 +206,49 @@ impl Ledger {
         self.threads.get_or_default()
     }
 
-    fn add_note(&self, topic: &str, text: &str) -> Option<()> {
-        let (topic, known) = (self.intern(None, topic)?, self.find_text(text));
-        let text = known.or_else(|| self.add_text(None, text))?;
-        let same =
-            |node| self.get(node + note::TEXT) == text && self.get(node + note::TOPIC) == topic;
-        // A new text cannot have been noted, which saves a walk over all notes for each site.
-        if known.is_none() || !self.arena.list(root::NOTES).any(same) {
-            let node = self.arena.alloc(note::SIZE)?;
-            self.set(node + note::TOPIC, topic);
-            self.set(node + note::TEXT, text);
-            self.arena.link(root::NOTES, node);
+    /// Adds to the metrics of an action in a process in which some action has run inside itself.
+    #[inline(never)]
+    fn record_once(&self, action: &Action, values: &[(&'static str, i64)]) {
+        let (row, site) = (row_of(action), action.site().id());
+        let Some(mut local) = self.local().filter(|_| row != 0) else { return };
+        let inclusive = self.inclusive();
+        let index_of = |metric: &str| inclusive.iter().position(|known| known.0 == metric);
+        let store =
+            |metric, value| _ = self.cell(row, metric).inspect(|cell| add(cell, metric, value));
+        for &(metric, value) in values {
+            if let Some(index) = index_of(metric) {
+                let inside = local.recursion.inside(site, (index, inclusive.len()), value);
+                store(metric, value - inside.row);
+                if inside.action != inside.row {
+                    store(inclusive[index].1, inside.action - inside.row);
+                }
+            } else {
+                // A metric such as `unchanged_wall_ns` is either 0 or a copy of the one in its name.
+                let copy =
+                    metric.split_once('_').filter(|(start, _)| *start != "self" && value != 0);
+                let index = copy.and_then(|(_, original)| index_of(original));
+                let inside = index.and_then(|index| local.recursion.last_in_action.get(index));
+                store(metric, value - inside.unwrap_or(&0));
+            }
         }
-        Some(())
     }
 }
 
-// Where these give up, the arena has counted a failure, which the reader reports.
+// Where one of these methods returns early for lack of room, the arena has counted a failure, which
+// the reader reports.
 impl Sink for Ledger {
     fn started(&self, action: &Action) -> u64 {
         let Some(mut local) = self.local() else { return 0 };
         local.depth += 1;
-        let Some(thread) = self.thread(&mut local, action) else { return 0 };
-        let row = self.row(&mut local, thread, action).unwrap_or(0) as u64;
+        let thread = self.thread(&mut local, action);
+        let row = thread.and_then(|thread| self.row(&mut local, thread, action)).unwrap_or(0);
+        let (site, metrics) = (action.site(), self.inclusive().len());
+        let name = || self.names_of(site).unwrap_or(0);
+        if local.recursion.begin(site.id(), name, row, metrics) && !self.has_recursion.load(Relaxed)
+        {
+            self.has_recursion.store(true, Relaxed);
+        }
+        let (Some(thread), row) = (thread, row as u64) else { return 0 };
         if let Some(thread) = self.node::<{ thread::SIZE }>(thread) {
             thread[thread::OPEN..].get(local.depth - 1).inspect(|open| open.store(row, Relaxed));
             thread[thread::DEPTH].store(local.depth as u64, Relaxed);
@@ -212,11 +257,18 @@ impl Sink for Ledger {
     }
 
     fn record(&self, action: &Action, metric: &'static str, value: i64) {
+        if self.has_recursion.load(Relaxed) {
+            return self.record_once(action, &[(metric, value)]);
+        }
         self.cell(row_of(action), metric).inspect(|cell| add(cell, metric, value));
     }
 
-    /// A handler gives the same metrics each time, and `record_each` made their cells in that order.
+    /// Walks the row's cells once. A handler gives its metrics in the same order each time, and
+    /// `record_each` made their cells in that order.
     fn record_all(&self, action: &Action, mut values: &[(&'static str, i64)]) {
+        if self.has_recursion.load(Relaxed) {
+            return self.record_once(action, values);
+        }
         let (words, row) = (&*self.arena, row_of(action));
         let mut link = words.get(row + row::CELLS).filter(|_| row != 0);
         while let [(metric, value), rest @ ..] = values {
@@ -240,6 +292,7 @@ impl Sink for Ledger {
     fn ended(&self, action: &Action) {
         let Some(mut local) = self.local() else { return };
         local.depth = local.depth.saturating_sub(1);
+        local.recursion.end(action.site().id(), self.inclusive().len());
         let thread = local.node.filter(|_| local.generation == fork_generation());
         let Some(thread) = thread.and_then(|at| self.node::<{ thread::OPEN }>(at)) else { return };
         if let Some(row) = self.node::<{ row::SIZE }>(row_of(action)).filter(|_| !action.is_piece())
@@ -274,7 +327,7 @@ fn row_of(action: &Action) -> usize {
     if generation == fork_generation() { row as usize } else { 0 }
 }
 
-/// For words that only this thread writes.
+/// Adds 1 without an atomic operation, which suits only a word that no other thread writes.
 #[inline]
 fn increment(word: &AtomicU64) {
     word.store(word.load(Relaxed) + 1, Relaxed);

@@ -13,6 +13,13 @@ impl Ledger {
         if is_same { Some(recent.row as usize) } else { self.look_up_row(local, thread, action) }
     }
 
+    /// The text nodes of a site's kind and name, in the high and the low half.
+    #[inline]
+    pub(super) fn names_of(&self, site: &Site) -> Option<u64> {
+        let intern = |name| self.intern(None, self.shortened(name));
+        *self.names.get_or_init(site, || Some(intern(&site.kind)? << 32 | intern(&site.name)?))
+    }
+
     #[inline(never)]
     pub(super) fn look_up_row(
         &self,
@@ -21,14 +28,11 @@ impl Ledger {
         action: &Action,
     ) -> Option<usize> {
         let (site, unit) = (action.site(), self.shortened(&action.unit().name));
-        let intern = |name| self.intern(None, self.shortened(name));
-        let names =
-            self.names.get_or_init(site, || Some(intern(&site.kind)? << 32 | intern(&site.name)?));
         if local.unit_text == 0 || local.unit != unit {
             unit.clone_into(&mut local.unit);
             local.unit_text = self.find_text(unit).unwrap_or(0);
         }
-        let names = (*names)?;
+        let names = self.names_of(site)?;
         let row = match self.find_row(thread, names, local.unit_text) {
             Some(row) => row,
             None if self.is_full(local.unit_text == 0) => {
