@@ -4,6 +4,9 @@ use crate::{Found, Host, Survey, Symbol, Use, Want};
 use actprof_patch::is_redirected;
 use std::path::{Path, PathBuf};
 
+/// The kind, in a survey, of a function that has the address of a selected one, and another name.
+pub(crate) const TWIN: &str = "twin";
+
 /// A file that a process has loaded.
 pub struct Loaded {
     /// For messages.
@@ -15,6 +18,12 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// The other names of the selected function at that address in the file.
+    pub fn twins(&self, address: u64) -> impl Iterator<Item = &str> {
+        let twins = self.survey.functions.iter().filter(move |named| named.address == address);
+        twins.filter(|named| named.kind == TWIN).map(|twin| &*twin.name)
+    }
+
     /// Whether it is the heart of a copy of some host, and none of its functions is redirected.
     pub fn is_unattached(&self, hosts: &[&'static Host]) -> bool {
         let mut copies =

@@ -11,6 +11,16 @@ mod open;
 #[allow(unsafe_code)]
 pub mod symbols;
 
+/// Stands in for the module where no function can be watched.
+#[cfg(not(all(feature = "symbols", target_os = "linux", target_arch = "x86_64")))]
+mod symbols {
+    pub fn note_thread() {}
+    pub fn report_misses() {}
+    pub fn is_running(_: usize) -> bool {
+        true
+    }
+}
+
 pub use open::{Counted, begin_process, end_all, set_input};
 
 /// The kind of the action around all that a compiler's process does.
@@ -21,3 +31,5 @@ pub const PHASE: &str = "phase";
 pub const FUNCTION: &str = "fn";
 /// A further name of each phase that is one of a compile's few large parts.
 pub const OUTER: &str = "outer";
+/// The variable that carries a run's `fn:` selectors, if it has any.
+pub const FUNCTIONS_VARIABLE: &std::ffi::CStr = c"ACTPROF_FUNCTIONS";

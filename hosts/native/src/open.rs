@@ -1,5 +1,6 @@
 //! The actions that are open on this thread, and that no stack frame of actprof's holds.
 
+use crate::symbols;
 use actprof_core::{
     Action, Admission, Bookkeeping, Hints, Hook, Open, Outcome, Sink, Site, Skippable, Stack, Unit,
 };
@@ -54,6 +55,8 @@ thread_local! {
     static AT_EXIT: AtExit = const { AtExit };
     /// How many selected actions of any host are open on this thread.
     static DEPTH: Cell<usize> = const { Cell::new(0) };
+    /// Whether the action that is ending does so at another moment than its work did.
+    static IS_IN_DOUBT: Cell<bool> = const { Cell::new(false) };
 }
 
 /// A forked child inherits the open actions, which are its parent's to end.
@@ -96,6 +99,21 @@ pub(crate) fn begin(hook: &'static Hook, unit: Unit<'static>, hints: Hints) -> O
     Some(opened)
 }
 
+/// Whether the innermost entry has that key, and its action is not the innermost of all hosts.
+pub(crate) fn overlaps_pass(key: usize) -> bool {
+    let depth = |entries: &mut Vec<Entry>| {
+        Some(entries.last().filter(|entry| entry.key == key)?.action.as_ref()?.depth)
+    };
+    with_entries(depth).flatten().is_some_and(|depth| depth != DEPTH.get())
+}
+
+/// Runs `end`, and marks every metric of the actions that it ends as partial.
+pub(crate) fn in_doubt(end: impl FnOnce()) {
+    let was_in_doubt = IS_IN_DOUBT.replace(true);
+    end();
+    IS_IN_DOUBT.set(was_in_doubt);
+}
+
 /// Ends the innermost entry with that key, if there is one.
 pub(crate) fn end(key: usize, outcome: Outcome) {
     if let Some(index) =
@@ -106,7 +124,7 @@ pub(crate) fn end(key: usize, outcome: Outcome) {
 }
 
 /// Ends the entries from `index` on, innermost first. Those above it were left without an end.
-pub(crate) fn end_from(index: usize, outcome: Outcome) {
+fn end_from(index: usize, outcome: Outcome) {
     while let Some((at, entry)) =
         with_entries(|entries| Some((entries.len().checked_sub(1)?, entries.pop()?))).flatten()
     {
@@ -122,16 +140,21 @@ pub(crate) fn end_from(index: usize, outcome: Outcome) {
 /// Ends the actions that this thread is leaving by ending the process. It stops at one with a pass
 /// open in it: that pass never ended, so neither did what is around it.
 pub fn end_all() {
-    if Bookkeeping::is_active() || OWNER.load(Relaxed) != std::process::id() {
+    if Bookkeeping::is_active() {
         return;
     }
     let _bookkeeping = Bookkeeping::start();
+    symbols::report_misses();
+    if OWNER.load(Relaxed) != std::process::id() {
+        return;
+    }
     let is_innermost =
         |entry: &mut Entry| entry.action.as_ref().is_none_or(|opened| opened.depth == DEPTH.get());
     while let Some(entry) = with_entries(|entries| entries.pop_if(is_innermost)).flatten() {
         // Nothing is freed, since `_exit` may have been called with the allocator locked.
         if let Some(opened) = entry.action {
-            keep(opened).open.end(Outcome::Done);
+            let end = || keep(opened).open.end(Outcome::Done);
+            if entry.place.is_none_or(symbols::is_running) { end() } else { in_doubt(end) }
         }
     }
 }
@@ -153,7 +176,9 @@ pub struct Counted(pub Arc<dyn Sink>);
 
 impl Sink for Counted {
     fn started(&self, action: &Action) -> u64 {
-        DEPTH.set(DEPTH.get() + 1);
+        if DEPTH.replace(DEPTH.get() + 1) == 0 {
+            symbols::note_thread();
+        }
         self.0.started(action)
     }
 
@@ -164,10 +189,16 @@ impl Sink for Counted {
 
     fn record(&self, action: &Action, metric: &'static str, value: i64) {
         self.0.record(action, metric, value);
+        if IS_IN_DOUBT.get() {
+            self.0.mark_partial(action, metric);
+        }
     }
 
     fn record_all(&self, action: &Action, values: &[(&'static str, i64)]) {
         self.0.record_all(action, values);
+        if IS_IN_DOUBT.get() {
+            values.iter().for_each(|&(metric, _)| self.0.mark_partial(action, metric));
+        }
     }
 
     fn mark_partial(&self, action: &Action, metric: &'static str) {

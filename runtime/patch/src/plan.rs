@@ -1,35 +1,61 @@
 //! Decides whether a function's first instructions can be moved, and how.
 
-use crate::prologue::{JUMP, JUMP_BYTES, Reference};
+use crate::prologue::{JUMP, JUMP_BYTES, Reference, is_skippable};
 use crate::{Error, Prologue};
-use iced_x86::{ConstantOffsets, Decoder, DecoderOptions, FlowControl, Instruction, OpKind};
+use iced_x86::{
+    ConstantOffsets, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind,
+};
+
+const NOP: u8 = 0x90;
 
 impl Prologue {
-    /// Plans for the function whose whole code is `function`.
+    /// Plans for the function whose whole code is `function`. [`Program`](crate::Program) also looks
+    /// at the code around it.
     pub fn plan(function: &[u8]) -> Result<Self, Error> {
+        let mut plan = Self::plan_at(function, 0)?;
+        let site = function.iter().take_while(|&&byte| is_skippable(byte)).count();
+        if (1..JUMP_BYTES).contains(&site) {
+            let later = Self::plan_at(function, site).ok();
+            plan.later = later.filter(|later| later.first_bytes >= 2).map(Box::new);
+        }
+        // A call of the entry is recursion. A jump there is a loop, and would pass for a new call.
+        for instruction in Decoder::new(64, function, DecoderOptions::NONE) {
+            let target = instruction.near_branch64();
+            if instruction.op0_kind() == OpKind::NearBranch64
+                && (target != 0 || !instruction.is_call_near())
+                && !plan.allow_jump_to(target)
+            {
+                return Err(Error::Immovable("it jumps back to its first instructions"));
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Whether code may jump to that distance from the entry. If only the later plan is in the way of
+    /// that, it is given up.
+    pub(crate) fn allow_jump_to(&mut self, distance: u64) -> bool {
+        self.later.take_if(|later| distance < later.original.len() as u64);
+        distance >= self.original.len() as u64
+    }
+
+    fn plan_at(function: &[u8], site: usize) -> Result<Self, Error> {
         let mut decoder = Decoder::new(64, function, DecoderOptions::NONE);
-        let mut plan = Self { original: vec![], moved: vec![], references: vec![] };
-        while decoder.position() < JUMP_BYTES {
+        let pushes = function[..site].iter().filter(|&&byte| byte != NOP).count() as u8;
+        let mut plan = Self { site: site as u8, pushes, ..Self::default() };
+        while decoder.position() < site + JUMP_BYTES {
             let instruction = decoder.decode();
             if instruction.is_invalid() {
                 return Err(Error::Immovable("it is shorter than a jump, or is no code"));
             }
             let bytes = &function[plan.original.len()..decoder.position()];
+            if plan.original.len() == site {
+                plan.first_bytes = bytes.len() as u8;
+            }
             plan.original.extend(bytes);
+            plan.own.push(plan.moved.len());
             plan.add(&instruction, bytes, decoder.get_constant_offsets(&instruction))?;
         }
-        let length = plan.original.len() as u64;
-        plan.push_relative(&[JUMP], length);
-
-        // A call of the entry is recursion. A jump there is a loop, and would pass for a new call.
-        let enters = |instruction: Instruction| {
-            let first = u64::from(instruction.is_call_near());
-            instruction.op0_kind() == OpKind::NearBranch64
-                && (first..length).contains(&instruction.near_branch64())
-        };
-        if Decoder::new(64, function, DecoderOptions::NONE).into_iter().any(enters) {
-            return Err(Error::Immovable("it jumps back to its first instructions"));
-        }
+        plan.push_relative(&[JUMP], plan.original.len() as u64);
         Ok(plan)
     }
 
@@ -48,9 +74,11 @@ impl Prologue {
         } else if what.is_call_near() {
             // The callee returns into the function itself, where unwinders have tables.
             // push rax; push rax; lea rax, [return address]; mov [rsp + 8], rax; pop rax; jmp callee
+            self.has_call = true;
             self.push_relative(&[0x50, 0x50, 0x48, 0x8d, 0x05], what.next_ip());
             self.push_relative(&[0x48, 0x89, 0x44, 0x24, 0x08, 0x58, JUMP], target);
         } else if what.op0_kind() == OpKind::NearBranch64
+            || what.mnemonic() == Mnemonic::Syscall
             || matches!(what.flow_control(), FlowControl::IndirectCall | FlowControl::Interrupt)
         {
             return Err(Error::Immovable("it starts with an instruction that cannot be moved"));

@@ -1,14 +1,11 @@
 //! How the loaded files are protected, and writing to them all the same.
 
+use crate::threads::Writing;
 use crate::{Error, PAGE};
 use actprof_process::files::{self, Segment};
 use libc::{PROT_EXEC, PROT_READ, PROT_WRITE, c_int};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
-
-/// Two writers on one page would take its write access from each other.
-static WRITING: Mutex<()> = Mutex::new(());
 
 /// The segments of the files that were loaded when this was made.
 pub struct Segments {
@@ -48,6 +45,7 @@ impl Segments {
     /// since other threads may be running on the same page.
     pub(crate) fn unprotected(
         &self,
+        _: &Writing,
         range: Range<usize>,
         write: impl FnOnce(),
     ) -> Result<(), Error> {
@@ -60,7 +58,6 @@ impl Segments {
         // SAFETY: the pages belong to a loaded file, and never get less access than they had.
         let protect =
             |protection| unsafe { libc::mprotect(start as _, range.end - start, protection) };
-        let _writing = WRITING.lock().unwrap_or_else(PoisonError::into_inner);
         if protect(protection | PROT_WRITE) != 0 {
             return Err(std::io::Error::last_os_error().into());
         }
@@ -76,9 +73,10 @@ impl Segments {
 /// # Safety
 /// Each address must be that of an aligned word, and the program must be right with its new value.
 pub unsafe fn overwrite(segments: &Segments, stores: &mut [(usize, usize)]) -> Result<(), Error> {
+    let writing = Writing::begin();
     stores.sort_unstable();
     for group in stores.chunk_by(|a, b| segments.find(a.0) == segments.find(b.0)) {
-        segments.unprotected(group[0].0..group[group.len() - 1].0 + 8, || {
+        segments.unprotected(&writing, group[0].0..group[group.len() - 1].0 + 8, || {
             for &(address, value) in group {
                 // SAFETY: the caller vouches for the word, which is writable now.
                 unsafe { AtomicUsize::from_ptr(address as _) }.store(value, Ordering::Release);

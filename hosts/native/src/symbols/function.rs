@@ -1,33 +1,55 @@
 //! Runs each call of a native function as an action.
 
+use super::moment::{self, Refusal};
 use crate::open::{self, Entry};
-use actprof_attach::patch::{Around, Call, Link};
+use actprof_attach::patch::{
+    Around, Call, Exit, Link, MAX_CALL_SITES, Memory, true_return_address,
+};
 use actprof_attach::{Host, contain};
+use actprof_core::select::print_name;
 use actprof_core::{Bookkeeping, Hints, Hook, Outcome, Stack, Unit};
-use std::cell::RefCell;
-use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::*};
 
-/// A call whose frame lay this little below a new call's is on the same stack, and so was left by
-/// `longjmp`. One further away may be waiting on a stack of its own.
-const SAME_STACK_BYTES: usize = 64 << 10;
+const OVERLAP: &str = "a function and a pass did not end in the reverse order of their beginning, as after \
+                       longjmp or a switch of stacks, so their numbers are mixed; select only one of them";
 
-static ENTRIES: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
-
-// An unwinder reads a link after its call has ended, so links are used again and not freed.
-thread_local! {
-    #[allow(clippy::vec_box, reason = "a link must keep its address")]
-    static SPARE_LINKS: RefCell<Vec<Box<Link>>> = const { RefCell::new(vec![]) };
-}
-
-pub fn is_watched(entry: usize) -> bool {
-    ENTRIES.lock().unwrap_or_else(PoisonError::into_inner).contains(&entry)
-}
+/// The watchers that have missed a call and have yet to say so, each leading to the next.
+static UNREPORTED: AtomicPtr<Watcher> = AtomicPtr::new(null_mut());
 
 pub struct Watcher {
     stack: &'static Stack,
     hook: &'static Hook,
     hosts: &'static [&'static Host],
+    number: usize,
+    has_missed: AtomicBool,
+    next_unreported: AtomicPtr<Watcher>,
+}
+
+/// Whether the watched call whose return address is at `place` is among this thread's callers.
+pub fn is_running(place: usize) -> bool {
+    let [return_address] = Memory::copy_words(place);
+    true_return_address(return_address).is_some()
+}
+
+/// Tells of the calls that were missed. A miss cannot tell of itself, as it comes at a bad moment.
+pub fn report_misses() {
+    let first = if UNREPORTED.load(Relaxed).is_null() {
+        null_mut()
+    } else {
+        UNREPORTED.swap(null_mut(), Acquire)
+    };
+    // SAFETY: watchers are leaked.
+    let read = |watcher: *mut Watcher| unsafe { watcher.as_ref() };
+    for watcher in std::iter::successors(read(first), |at| read(at.next_unreported.load(Relaxed))) {
+        let site = watcher.hook.site();
+        watcher.stack.sink().note("loss", &format!(
+            "some calls of {} are missing, since no action could begin at that moment: in a signal handler \
+             that interrupted the C library or actprof or had little stack, inside the allocator, or past \
+             {MAX_CALL_SITES} calling places; select a caller instead",
+            print_name(&site.kind, &site.name)
+        ));
+    }
 }
 
 impl Watcher {
@@ -35,10 +57,12 @@ impl Watcher {
         stack: &'static Stack,
         hook: Hook,
         hosts: &'static [&'static Host],
-        entry: usize,
     ) -> &'static Self {
-        ENTRIES.lock().unwrap_or_else(PoisonError::into_inner).insert(entry);
-        Box::leak(Box::new(Self { stack, hook: Box::leak(Box::new(hook)), hosts }))
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        moment::prepare();
+        let (number, has_missed) = (COUNT.fetch_add(1, Relaxed), false.into());
+        let (hook, next_unreported) = (Box::leak(Box::new(hook)), AtomicPtr::default());
+        Box::leak(Box::new(Self { stack, hook, hosts, number, has_missed, next_unreported }))
     }
 
     /// That of the pass around the call, else that of the phase or process, else the process's input.
@@ -47,48 +71,56 @@ impl Watcher {
         of_pass.map_or_else(open::enclosing_unit, |name| name.unit().to_static())
     }
 
-    fn begin(&self, call: Call) -> Option<*mut Link> {
-        let was_left = |entry: &Entry| {
-            let below = entry.place.and_then(|place| call.place.checked_sub(place));
-            below.is_some_and(|below| below < SAME_STACK_BYTES && (below > 0 || !call.is_tail_call))
-        };
-        let left = open::with_entries(|entries| {
-            (entries.len(), entries.iter().rev().take_while(|entry| was_left(entry)).count())
-        })?;
-        if let (all, left @ 1..) = left {
-            open::end_from(all - left, Outcome::Failed);
-        }
-        let spare = SPARE_LINKS.try_with(|spare| spare.borrow_mut().pop()).ok()?;
-        let link = Box::into_raw(spare.unwrap_or_default());
-        let action = open::begin(
-            self.hook,
-            self.unit(),
-            Hints { frame: Some(call.place), ..Hints::default() },
-        );
-        open::with_entries(|entries| {
-            entries.push(Entry { key: link as usize, place: Some(call.place), action })
-        });
-        Some(link)
+    fn begin(&self, call: Call) -> *mut Link {
+        report_misses();
+        let link = Box::into_raw(Box::<Link>::default());
+        let hints = Hints { frame: Some(call.place), ..Hints::default() };
+        let action = open::begin(self.hook, self.unit(), hints);
+        let entry = Entry { key: link as usize, place: Some(call.place), action };
+        open::with_entries(|entries| entries.push(entry));
+        link
     }
 }
 
 impl Around for Watcher {
-    fn enter(&self, call: Call) -> Option<*mut Link> {
-        // actprof itself calls some of the compiler's functions.
-        if Bookkeeping::is_active() {
-            return None;
+    fn admits(&self, call: Call) -> bool {
+        let verdict = moment::check(self.number, call);
+        if verdict == Err(Refusal::Unsafe) {
+            self.miss();
         }
+        verdict.is_ok()
+    }
+
+    fn enter(&self, call: Call) -> Option<*mut Link> {
         let _bookkeeping = Bookkeeping::start();
-        contain(self.stack, || self.begin(call)).flatten()
+        contain(self.stack, || self.begin(call))
     }
 
     fn leave(&self, link: *mut Link, is_unwinding: bool) {
+        self.end(link, if is_unwinding { Exit::Unwound } else { Exit::Returned });
+    }
+
+    fn end(&self, link: *mut Link, exit: Exit) {
         let _bookkeeping = Bookkeeping::start();
-        contain(self.stack, || {
-            open::end(link as usize, if is_unwinding { Outcome::Failed } else { Outcome::Done });
-            // SAFETY: `begin` leaked this box. A thread that is ending leaves it so.
-            let _ = SPARE_LINKS
-                .try_with(|spare| spare.borrow_mut().push(unsafe { Box::from_raw(link) }));
+        if open::overlaps_pass(link as usize) {
+            self.stack.sink().note("loss", OVERLAP);
+        }
+        let has_returned = matches!(exit, Exit::Returned | Exit::ReturnedPastOthers);
+        let outcome = if has_returned { Outcome::Done } else { Outcome::Failed };
+        contain(self.stack, || match exit {
+            Exit::Returned | Exit::Unwound => open::end(link as usize, outcome),
+            _ => open::in_doubt(|| open::end(link as usize, outcome)),
         });
+        // SAFETY: `begin` leaked this box, and its call is over.
+        drop(unsafe { Box::from_raw(link) });
+    }
+
+    fn miss(&self) {
+        if !self.has_missed.swap(true, Relaxed) {
+            let _ = UNREPORTED.fetch_update(Release, Relaxed, |first| {
+                self.next_unreported.store(first, Relaxed);
+                Some(std::ptr::from_ref(self).cast_mut())
+            });
+        }
     }
 }

@@ -1,19 +1,27 @@
 //! The phases and functions that a survey finds by their symbols.
 
 mod function;
+mod heap;
 mod known;
+mod moment;
 mod time_trace;
 
 use crate::{FUNCTION, OUTER, PHASE};
-use actprof_attach::patch::{Segments, is_redirected, surround};
+use actprof_attach::patch::{Segments, is_surrounded, surround};
 use actprof_attach::{Host, Loaded, Named};
+use actprof_core::select::print_name;
 use actprof_core::{Bookkeeping, Site, Skippable, Stack};
+use std::collections::BTreeMap;
 
+pub(crate) use function::{is_running, report_misses};
 pub use known::{is_helper, recognise};
+pub(crate) use moment::note_thread;
 
 /// How many functions of one file `fn:` selectors may match.
 pub const MAX_FUNCTIONS: usize = 500;
-const NAMES_IN_WARNING: usize = 3;
+/// A note is cut to 4 KiB, and each function that is left alone is to be named in one.
+const NAME_BYTES_IN_WARNING: usize = 2000;
+const TWINS_IN_WARNING: usize = 3;
 
 /// The site of a function, by its symbol and its name without parameters.
 pub fn function_site(symbol: &str, name: &str) -> Site {
@@ -25,8 +33,7 @@ pub fn function_site(symbol: &str, name: &str) -> Site {
 /// units of the passes that a function may be called in.
 ///
 /// # Safety
-/// Each survey must be of the file that is loaded at that base, and none of those functions may be
-/// running.
+/// Each survey must be of the file that is loaded at that base.
 pub unsafe fn attach(
     stack: &'static Stack,
     wants_phases: bool,
@@ -44,7 +51,7 @@ pub unsafe fn attach(
                 file.path.display()
             ));
         }
-        let mut refused = vec![];
+        let mut refused = BTreeMap::<String, Vec<&str>>::new();
         let phases = of_kind(PHASE).filter(|_| wants_phases);
         // A function that is selected by name is no longer a phase.
         for Named { kind, name, symbol, address, prologue } in of_kind(FUNCTION).chain(phases) {
@@ -52,35 +59,58 @@ pub unsafe fn attach(
             let hook =
                 stack.hook(if kind == FUNCTION { function_site(symbol, name) } else { phase() });
             let entry = file.base.wrapping_add(*address as usize);
-            if !hook.is_watched() || function::is_watched(entry) && is_redirected(entry) {
+            if !hook.is_watched() || is_surrounded(entry) {
                 continue;
             }
             let watch = |plan| {
-                let watcher = function::Watcher::leak(stack, hook, hosts, entry);
+                let watcher = function::Watcher::leak(stack, hook, hosts);
                 // SAFETY: as required above.
                 unsafe { surround(&segments, entry, plan, watcher) }
                     .map_err(|error| error.to_string())
             };
-            // The time of a phase that cannot be seen stays in what is around it.
-            if let Err(reason) = prologue.as_ref().map_err(String::clone).and_then(watch)
-                && kind == FUNCTION
-            {
-                refused.push(format!("{name}, since {reason}"));
+            match prologue.as_ref().map_err(String::clone).and_then(watch) {
+                // The time of a phase that cannot be seen stays in what is around it.
+                _ if kind != FUNCTION => {}
+                Ok(()) => warn_of_twins(stack, file, name, *address),
+                Err(reason) => refused.entry(reason).or_default().push(name),
             }
         }
-        if !refused.is_empty() {
-            let more = refused.len().saturating_sub(NAMES_IN_WARNING);
-            refused.truncate(NAMES_IN_WARNING);
-            let more = if more > 0 { format!("; and {more} more") } else { String::new() };
-            stack.sink().warn(&format!(
-                "in {}, these cannot be redirected safely and have no rows: {}{more}; select their callers instead",
-                file.path.display(),
-                refused.join("; ")
-            ));
+        for (reason, names) in refused {
+            let mut bytes = 0;
+            let fits = |before: &&str, name: &&str| {
+                bytes += before.len() + 2;
+                let fits = bytes + name.len() <= NAME_BYTES_IN_WARNING;
+                bytes *= usize::from(fits);
+                fits
+            };
+            for names in names.chunk_by(fits) {
+                stack.sink().warn(&format!(
+                    "in {}, these cannot be redirected safely and have no rows: {}, since {reason}; select \
+                     their callers instead",
+                    file.path.display(),
+                    names.join("; ")
+                ));
+            }
         }
         if wants_phases {
             // SAFETY: as required above.
             unsafe { time_trace::attach(stack, &segments, file) };
         }
+    }
+}
+
+/// A linker may fold functions with equal code into one, and then nothing tells their calls apart.
+fn warn_of_twins(stack: &Stack, file: &Loaded, name: &str, address: u64) {
+    let twins: Vec<_> = file.twins(address).collect();
+    let (named, others) = twins.split_at(twins.len().min(TWINS_IN_WARNING));
+    if !named.is_empty() {
+        stack.sink().warn(&format!(
+            "{} also holds the calls of {}{}, since all have one address in {}; link without identical code \
+             folding to tell them apart",
+            print_name(FUNCTION, name),
+            named.join("; "),
+            if others.is_empty() { "" } else { " and others" },
+            file.path.display()
+        ));
     }
 }

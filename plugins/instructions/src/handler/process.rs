@@ -28,6 +28,8 @@ pub fn options() -> Options {
         libc::memcmp as _,
         bcmp as _,
         libc::strlen as _,
+        libc::__errno_location as _,
+        libc::pthread_getspecific as _,
     ];
     Options {
         cache_bytes: Options::default().cache_bytes.min(affordable),

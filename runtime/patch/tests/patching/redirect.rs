@@ -1,21 +1,8 @@
-//! Real functions with awkward first instructions, intercepted in this process.
-#![cfg(all(target_os = "linux", target_arch = "x86_64", feature = "plan"))]
-#![allow(unsafe_code, clippy::unwrap_used, clippy::undocumented_unsafe_blocks)]
+//! Functions whose calls are sent elsewhere.
 
+use crate::{code, functions};
 use actprof_patch::*;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-/// Defines functions in assembly, each after its own length.
-macro_rules! functions {
-    ($($name:ident: $($line:literal),*;)*) => {
-        $(std::arch::global_asm!(
-            ".text", ".balign 16",
-            concat!(".globl ", stringify!($name)),
-            ".quad 8f - 7f", concat!(stringify!($name), ":"), "7:", $($line,)* "8:", ".zero 8",
-        );
-        unsafe extern "C" { fn $name(); })*
-    };
-}
 
 functions! {
     sums_six: "lea rax, [rdi + rsi]", "add rax, rdx", "add rax, rcx", "add rax, r8", "add rax, r9", "ret";
@@ -28,13 +15,6 @@ functions! {
     loops_at_once: "xor eax, eax", "3:", "inc eax", "dec edi", "jg 3b", "ret";
     counts_down: "jrcxz 3f", "mov eax, 1", "3:", "ret";
     changes: "mov eax, 1", "ret";
-}
-
-fn code(function: unsafe extern "C" fn()) -> (usize, Vec<u8>) {
-    let entry = function as usize;
-    let mut memory = unsafe { Memory::new() };
-    let size = memory.word(entry - 8).unwrap();
-    (entry, memory.to_vec(entry, size).unwrap())
 }
 
 #[derive(Default)]
