@@ -135,3 +135,26 @@ fn both_examples_count_in_clang_and_gate_on_their_metrics() {
         scratch.actprof(&["diff", "base", "new", limit]).expect(3);
     }
 }
+
+#[test]
+fn a_row_with_runs_that_the_handler_did_not_measure_is_partial_and_passes_no_gate() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "cost.c",
+        r#"#include <actprof_handler.h>
+        static const actprof_metric metrics[] = {{"cost", 0, ACTPROF_EXACT}, {"steps", 0, ACTPROF_EXACT}};
+        static void begin(actprof_event *event) { event->record(event, 1, 0); }
+        static void end(actprof_event *event) { static int runs; if (runs++ < 2) event->record(event, 0, 5); }
+        const actprof_handler actprof_handler_v1 = {metrics, 2, .begin = begin, .end = end};"#,
+    );
+    let include = format!("-I{}", repository("plugins/handler/include").display());
+    scratch.plain(&["cc", "-shared", "-fPIC", &include, "cost.c", "-o", "cost.so"]).expect(0);
+    for (dir, times) in [("base", 2), ("new", 3)] {
+        let script = scripted(&format!("times {times} pass cse f end end"));
+        scratch.run(&["--handler=cse=./cost.so", "-o", dir], &script).expect(0);
+    }
+    assert_eq!(scratch.report_in("new").rows("cse")[0]["partial"], serde_json::json!(["cost"]));
+    let gate = |new, limit| scratch.actprof(&["diff", "base", new, "--max", limit]).code;
+    assert_eq!([gate("base", "cost=0"), gate("new", "steps=0")], [0, 0]);
+    assert_ne!(gate("new", "cost=0"), 0);
+}

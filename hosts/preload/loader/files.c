@@ -1,6 +1,7 @@
 /* Looks at every file that the process loads, at its start and later. */
 #include "loader.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <stdatomic.h>
@@ -15,8 +16,10 @@ enum {
   SMALL_CODE = 1 << 20,
   /* A file with more is worth a warning if it cannot be surveyed. */
   LARGE_CODE = 8 << 20,
-  MAX_HOST_FILES = 64,
-  TEXT_BYTES = 4 << 20
+  /* The files of a host that is built as many libraries have to be in one batch. */
+  MAX_HOST_FILES = 2048,
+  TEXT_BYTES = 8 << 20,
+  LONGEST_SURVEY = 1 << 20
 };
 
 struct loaded {
@@ -81,7 +84,7 @@ static struct {
 static void add_to_batch(const struct loaded *file, bool is_program) {
   bool is_wanted = file->code_size >= SMALL_CODE || file->is_cxx || *function_selectors();
   /* `actprof run` has surveyed its own command, whatever the size. */
-  if ((!is_wanted && !is_program) || batch.count == MAX_HOST_FILES)
+  if (!is_wanted && !is_program)
     return;
   const char *path = is_program ? program_path() : file->name;
   char *survey = batch.text + batch.text_size;
@@ -92,38 +95,54 @@ static void add_to_batch(const struct loaded *file, bool is_program) {
     batch.files[batch.count++] =
         (struct host_file){path, file->base, survey + SURVEY_HEADER, size - SURVEY_HEADER};
     batch.text_size += size;
-  } else if (size < SURVEY_HEADER && file->code_size >= LARGE_CODE) {
+  } else if (size < SURVEY_HEADER &&
+             (file->code_size >= LARGE_CODE || (*function_selectors() && strchr(path, '/')))) {
     batch.files[batch.count++] = (struct host_file){path, file->base, "", 0};
   }
 }
 
-/* Fills the batch from the files that have arrived since the last call. */
-static void gather(void) {
+/* Fills the batch from the files that have arrived since the last call. Returns whether it is full,
+ * so that the rest are left for the next call. */
+static bool gather(void) {
   static size_t seen;
   static unsigned long long additions, removals;
   batch.count = batch.text_size = 0;
   struct loaded file = {0};
   dl_iterate_phdr(describe, &file);
   if (file.additions == additions)
-    return;
+    return false;
+  unsigned long long added = file.additions;
   /* The list grows at its end, so only a removal moves the files in it. */
   if (file.removals != removals)
     seen = 0;
-  additions = file.additions;
   removals = file.removals;
-  for (; file = (struct loaded){.index = seen}, dl_iterate_phdr(describe, &file); seen++)
+  for (; file = (struct loaded){.index = seen}, dl_iterate_phdr(describe, &file); seen++) {
+    if (batch.count == MAX_HOST_FILES || TEXT_BYTES - batch.text_size < LONGEST_SURVEY)
+      return true;
     add_to_batch(&file, seen == 0);
+  }
+  additions = added;
+  return false;
+}
+
+/* Attaches to the batch, and to those that follow it. */
+static void attach_to_all(bool has_more, bool is_late) {
+  attach_to(batch.files, batch.count, batch.role, is_late);
+  while (has_more) {
+    has_more = gather();
+    attach_to(batch.files, batch.count, batch.role, is_late);
+  }
 }
 
 /* Clear until the loader has started, and while it looks: loading the runtime comes back here. */
 static atomic_bool is_watching;
+static pid_t started_in;
 
 static void look_for_hosts(bool is_late) {
   if (!atomic_exchange(&is_watching, false))
     return;
   int saved_errno = errno;
-  gather();
-  attach_to(batch.files, batch.count, batch.role, is_late);
+  attach_to_all(gather(), is_late);
   errno = saved_errno;
   is_watching = true;
 }
@@ -134,9 +153,10 @@ __attribute__((constructor)) static void start(int argc, char **argv) {
   if (!flags || !*flags)
     return;
   int saved_errno = errno;
-  gather();
+  started_in = getpid();
+  bool has_more = gather();
   restart_under_wrapper(batch.role, argc, argv);
-  attach_to(batch.files, batch.count, batch.role, false);
+  attach_to_all(has_more, false);
   errno = saved_errno;
   is_watching = true;
 }
@@ -146,5 +166,28 @@ __attribute__((constructor)) static void start(int argc, char **argv) {
  * that it searches. */
 EXPORT void __gmon_start__(void) { look_for_hosts(false); }
 
-/* A library that was linked without that start-up code must not go unnoticed. */
-__attribute__((destructor)) static void stop(void) { look_for_hosts(true); }
+/* A library that was linked without that start-up code must not go unnoticed. A forked child does
+ * not look, because the lock on the list of files may belong to a thread of its parent. */
+__attribute__((destructor)) static void stop(void) {
+  if (getpid() == started_in)
+    look_for_hosts(true);
+}
+
+typedef void *open_function(Lmid_t space, const char *file, int mode);
+
+/* The files of another namespace have no loader in front of them, and are in no list of this one.
+ */
+__attribute__((noinline)) static open_function *before_dlmopen(Lmid_t space, const char *file) {
+  if (space != LM_ID_BASE && file && atomic_exchange(&is_watching, false)) {
+    int saved_errno = errno;
+    attach_to(&(struct host_file){.path = file}, 1, ROLE_NONE, true);
+    errno = saved_errno;
+    is_watching = true;
+  }
+  return (open_function *)dlsym(RTLD_NEXT, "dlmopen");
+}
+
+/* The call at its end is a jump, so the C library still searches the folders of the true caller. */
+EXPORT void *dlmopen(Lmid_t nsid, const char *file, int mode) {
+  return before_dlmopen(nsid, file)(nsid, file, mode);
+}

@@ -48,7 +48,8 @@ typedef struct actprof_event {
   /* Yours. It is zero in begin, and what begin leaves here is here in end. */
   int64_t state[4];
   /* In begin or end: adds to the metric with this index in the table. Record
-   * nothing if you could not measure, since an absent metric is not 0. */
+   * nothing if you could not measure: the row is then partial, and passes no
+   * gate. So record 0 where you measured and found none. */
   void (*record)(const struct actprof_event *event, size_t metric, int64_t value);
   /* In begin or end: says that the metric misses some of this action's work. */
   void (*mark_partial)(const struct actprof_event *event, size_t metric);

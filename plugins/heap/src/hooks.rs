@@ -28,6 +28,18 @@ impl Hooks {
         self.0()
     }
 
+    /// A library that has bound an allocation function to something else than the hooks.
+    pub fn bypassing_library(self) -> Option<&'static str> {
+        #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+        {
+            static BINDINGS: std::sync::LazyLock<crate::bindings::Bindings> =
+                std::sync::LazyLock::new(Default::default);
+            BINDINGS.bypasser(self.0 as usize)
+        }
+        #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+        None
+    }
+
     /// The first of the process's allocation functions that does not reach the hooks.
     pub fn bypassed_by(self) -> Option<&'static str> {
         ALLOCATORS.into_iter().find_map(|(name, allocate, free)| {

@@ -24,6 +24,9 @@
 //! ```
 
 #[allow(unsafe_code)]
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+mod bindings;
+#[allow(unsafe_code)]
 mod counting;
 #[allow(unsafe_code)]
 mod hooks;
@@ -74,7 +77,8 @@ impl Heap {
                 )
                 .into());
             }
-            if !hooks.tally().sees(rust_allocation) {
+            // The runtime library's allocator is its own, and says nothing about the compiler's.
+            if cfg!(not(actprof_library)) && !hooks.tally().sees(rust_allocation) {
                 return Err(
                     "the compiler has a private allocator, so nothing is counted; wrap it \
                             in actprof_heap::Counting"
@@ -102,6 +106,15 @@ impl Handler for Heap {
     fn end(&self, action: &Action, _: Outcome) {
         let Some(mark) = self.open.pop() else { return };
         let used = self.tally().stop(mark);
+        if let Some(library) = self.hooks.and_then(Hooks::bypassing_library) {
+            action.sink().warn(&format!(
+                "--heap: the allocations of {library} bypass the hooks, so nothing is counted from then on; \
+                 load it without RTLD_DEEPBIND"
+            ));
+            return [ALLOC_COUNT, ALLOC_BYTES, PEAK_BYTES, RETAINED_BYTES]
+                .into_iter()
+                .for_each(|metric| action.mark_partial(metric));
+        }
         action.record_all(&[
             (ALLOC_COUNT, used.count),
             (ALLOC_BYTES, used.bytes),

@@ -4,6 +4,7 @@ use crate::abi::{Event, MAX_NAME_BYTES, Table, from_c, to_c};
 use actprof_core::{Abilities, Action, Error, Handler, Metric, Outcome, PerAction, PerSite, Sink};
 use actprof_filter::Skip;
 use actprof_plugin::anyhow::{Context, Result, anyhow, bail, ensure};
+use std::cell::Cell;
 use std::ffi::{CString, c_char};
 use std::path::Path;
 
@@ -24,7 +25,15 @@ pub struct Loaded {
     /// Decides whether a veto is safe, by the rules of `--skip`.
     skip: Skip,
     names: PerSite<[CString; 2]>,
-    open: PerAction<(CString, [i64; 4])>,
+    open: PerAction<Attempt>,
+}
+
+/// What lasts from one call about an action to the next.
+struct Attempt {
+    unit: CString,
+    state: [i64; 4],
+    /// A bit for each metric that has been recorded.
+    recorded: Cell<u64>,
 }
 
 impl Loaded {
@@ -57,12 +66,12 @@ impl Loaded {
         &self,
         function: unsafe extern "C" fn(*mut Event) -> R,
         action: &Action,
-        (unit, state): &mut (CString, [i64; 4]),
+        Attempt { unit, state, recorded }: &mut Attempt,
         outcome: Outcome,
     ) -> R {
         let site = action.site();
         let [kind, name] = self.names.get_or_init(site, || [to_c(&site.kind), to_c(&site.name)]);
-        let context: CallContext = (self, action);
+        let context: CallContext = (self, action, recorded);
         let mut event = Event {
             kind: kind.as_ptr(),
             name: name.as_ptr(),
@@ -132,7 +141,7 @@ fn metrics(table: &Table) -> Result<Vec<Metric<'static>>> {
     (0..count).map(declare).collect()
 }
 
-type CallContext<'a> = (&'a Loaded, &'a Action<'a>);
+type CallContext<'a> = (&'a Loaded, &'a Action<'a>, &'a Cell<u64>);
 
 /// `event` must be one whose call is in progress.
 unsafe fn context<'a>(event: *const Event) -> CallContext<'a> {
@@ -142,24 +151,27 @@ unsafe fn context<'a>(event: *const Event) -> CallContext<'a> {
 
 unsafe extern "C" fn record(event: *const Event, metric: usize, value: i64) {
     // SAFETY: the header asks for the event of the call in progress.
-    let (loaded, action) = unsafe { context(event) };
-    loaded.metric(action, metric).inspect(|metric| action.record(metric, value));
+    let (loaded, action, recorded) = unsafe { context(event) };
+    if let Some(name) = loaded.metric(action, metric) {
+        action.record(name, value);
+        recorded.set(recorded.get() | 1 << metric);
+    }
 }
 
 unsafe extern "C" fn mark_partial(event: *const Event, metric: usize) {
     // SAFETY: the header asks for the event of the call in progress.
-    let (loaded, action) = unsafe { context(event) };
+    let (loaded, action, _) = unsafe { context(event) };
     loaded.metric(action, metric).inspect(|metric| action.mark_partial(metric));
 }
 
 unsafe extern "C" fn warn(event: *const Event, message: *const c_char) {
     // SAFETY: the header asks for the event of the call in progress, and for a C string.
-    let ((loaded, action), message) = unsafe { (context(event), from_c(message)) };
+    let ((loaded, action, _), message) = unsafe { (context(event), from_c(message)) };
     action.sink().warn(&format!("{}: {}", loaded.title, message.unwrap_or_default()));
 }
 
-fn fresh(action: &Action) -> (CString, [i64; 4]) {
-    (to_c(&action.unit().name), [0; 4])
+fn fresh(action: &Action) -> Attempt {
+    Attempt { unit: to_c(&action.unit().name), state: [0; 4], recorded: Cell::new(0) }
 }
 
 impl Handler for Loaded {
@@ -179,8 +191,13 @@ impl Handler for Loaded {
     }
 
     fn end(&self, action: &Action, outcome: Outcome) {
-        if let Some((mut open, end)) = self.open.pop().zip(self.table.end) {
-            self.call(end, action, &mut open, outcome);
+        let Some(mut open) = self.open.pop() else { return };
+        self.table.end.inspect(|&end| self.call(end, action, &mut open, outcome));
+        // To record nothing means that the run was not measured, so its row's sum is too small.
+        for (index, metric) in self.metrics.iter().enumerate() {
+            if open.recorded.get() >> index & 1 == 0 {
+                action.mark_partial(metric.name);
+            }
         }
     }
 

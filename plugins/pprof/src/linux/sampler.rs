@@ -3,12 +3,12 @@
 use super::modules::Snapshot;
 use super::record;
 use super::recorder::Recorder;
-use super::signal::{self, SignalCell};
+use super::signal::{self, AlternateStack, SignalCell};
 use super::stack::Registers;
 use super::ticker::Ticker;
 use crate::{MAX_FREQUENCY, SAMPLES};
 use actprof_arena::{Log, fork_generation};
-use actprof_core::{Action, Error, Handler, Outcome, Sink};
+use actprof_core::{Action, Handler, Outcome};
 use actprof_process::{files, signals};
 use std::ffi::c_int;
 use std::io;
@@ -93,6 +93,9 @@ impl Sampler {
             let Shared { signal, period, .. } = *self.shared;
             slot.take_if(|ticker| !ticker.suits(period));
             if slot.is_none() {
+                thread.stack.with(|stack| *stack = stack.take().or_else(AlternateStack::new));
+                thread.ensure_room();
+                signals::stay_first(signal);
                 signals::unblock(signal);
                 *slot = Some(Ticker::open(signal, period)?);
             }
@@ -130,33 +133,36 @@ impl Handler for Sampler {
     }
 
     fn end(&self, action: &Action, _: Outcome) {
-        let count = signal::with_thread(|thread| {
-            let end =
-                |slot: &mut Option<Recorder>| slot.as_mut().filter(|r| self.is_mine(r))?.end();
+        let signal = self.shared.signal;
+        let ended = signal::with_thread(|thread| {
+            let end = |slot: &mut Option<Recorder>| {
+                slot.as_mut().filter(|r| self.is_mine(r)).map(Recorder::end)
+            };
             let count = thread.recorder.with(end)??;
-            Some((count, thread.ticker.with(|ticker| ticker.as_ref().map(Ticker::is_lost))??))
+            let state = |ticker: &mut Ticker| (ticker.is_lost(), ticker.has_fallen_silent());
+            Some((count, thread.ticker.with(|ticker| ticker.as_mut().map(state))??))
         });
-        if let Some(Some((count, is_lost))) = count {
-            action.record(SAMPLES, count.samples);
-            if is_lost {
-                action
-                    .sink()
-                    .warn("the compiler closed the sampler's descriptor, so samples are missing");
-            }
-            if count.partial || is_lost {
-                action.mark_partial(SAMPLES);
-            }
-        }
-    }
-
-    fn finish(&self, sink: &dyn Sink) -> Result<(), Error> {
-        if !signals::is_first(self.shared.signal) {
-            sink.warn(
-                "the program took over the sampler's signal, so later samples are missing: use \
-                 --perf instead",
+        let Some((count, (is_lost, is_silent))) = ended.flatten() else {
+            return action.mark_partial(SAMPLES);
+        };
+        // In a child that was forked during the action, the count is the parent's.
+        let Some(count) = count else { return };
+        action.record(SAMPLES, count.samples);
+        let is_shut_out =
+            is_silent && (!signals::is_first(signal) || signals::is_held_back(signal));
+        if is_lost {
+            action
+                .sink()
+                .warn("the compiler closed the sampler's descriptor, so samples are missing");
+        } else if is_shut_out {
+            action.sink().warn(
+                "the compiler kept the sampler's signal from it, so samples are missing: use --perf instead",
             );
         }
-        Ok(())
+        if count.partial || is_lost || is_shut_out {
+            action.mark_partial(SAMPLES);
+            signals::stay_first(signal);
+        }
     }
 }
 
@@ -165,9 +171,15 @@ impl Handler for Sampler {
 pub struct Thread {
     ticker: SignalCell<Option<Ticker>>,
     recorder: SignalCell<Option<Recorder>>,
+    stack: SignalCell<Option<AlternateStack>>,
 }
 
 impl Thread {
+    /// Sees to it that the thread's alternate stack has room for a sample. Async-signal-safe.
+    pub fn ensure_room(&self) {
+        self.stack.with(|stack| stack.as_mut().map(AlternateStack::ensure_room));
+    }
+
     /// Runs in the signal handler: no allocation, no lock and no thread-local from here on.
     pub fn interrupt(&self, at: Registers, bookkeeping: bool) {
         self.ticker.with(|ticker| {

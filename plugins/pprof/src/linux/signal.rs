@@ -1,5 +1,10 @@
 //! The signal handler, and its way to the interrupted thread's state.
 
+mod alternate;
+mod host;
+
+pub use alternate::AlternateStack;
+
 use super::sampler::Thread;
 use super::stack::Registers;
 use actprof_core::Bookkeeping;
@@ -10,6 +15,8 @@ use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::*, compiler_fence};
 
+/// Both are ignored by default, so one that outlives the sampler ends no process.
+const SIGNALS: [c_int; 2] = [libc::SIGURG, libc::SIGWINCH];
 /// The code of a signal that a perf event sent.
 const POLL_IN: c_int = 1;
 
@@ -54,13 +61,12 @@ pub fn install() -> io::Result<c_int> {
         (unsafe { libc::pthread_key_create(&mut key, Some(release)) } == 0).then_some(key)
     });
     created.ok_or_else(|| io::Error::other("the program has used up its pthread keys"))?;
-    let signal = [libc::SIGURG, libc::SIGWINCH]
-        .into_iter()
-        .find(|&signal| !signals::is_handled_by_host(signal))
-        .ok_or_else(|| {
-            io::Error::other("the program handles both SIGURG and SIGWINCH: use --perf instead")
-        })?;
-    signals::claim(signal, take_tick);
+    let signal =
+        SIGNALS.into_iter().find(|&signal| !signals::is_handled_by_host(signal)).ok_or_else(
+            || io::Error::other("the program handles both SIGURG and SIGWINCH: use --perf instead"),
+        )?;
+    signals::claim_unnoticed(signal, take_tick);
+    host::follow();
     Ok(signal)
 }
 
@@ -88,12 +94,19 @@ unsafe extern "C" fn release(slot: *mut c_void) {
     drop(unsafe { Box::from_raw(slot.cast::<Slot>()) });
 }
 
+/// This thread's state, if it has been sampled. Async-signal-safe.
+fn slot<'a>() -> Option<&'a Slot> {
+    // SAFETY: as in `with_thread`.
+    unsafe { libc::pthread_getspecific((*KEY.get()?)?).cast::<Slot>().as_ref() }
+}
+
 unsafe fn take_tick(info: *mut libc::siginfo_t, context: *mut c_void) -> bool {
     // SAFETY: the kernel made both.
     let (code, context) = unsafe { ((*info).si_code, &*context.cast::<libc::ucontext_t>()) };
-    let (Some(&Some(key)), POLL_IN | libc::SI_TIMER) = (KEY.get(), code) else { return false };
-    // SAFETY: as in `with_thread`.
-    if let Some(slot) = unsafe { libc::pthread_getspecific(key).cast::<Slot>().as_ref() } {
+    if ![POLL_IN, libc::SI_TIMER].contains(&code) {
+        return false;
+    }
+    if let Some(slot) = slot() {
         // SAFETY: the mark belongs to this thread, whose thread-locals outlive its keys.
         let bookkeeping = unsafe { slot.bookkeeping.read_volatile() };
         let [ip, sp, bp] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// The stack that unwinding may need for itself. Unoptimised, gimli's frames are very large.
-const HEADROOM: u64 = if cfg!(debug_assertions) { 192 << 10 } else { 48 << 10 };
+pub const HEADROOM: u64 = if cfg!(debug_assertions) { 192 << 10 } else { 48 << 10 };
 
 /// The registers that unwinding needs.
 #[derive(Clone, Copy)]
@@ -30,6 +30,16 @@ impl Registers {
     }
 }
 
+/// Sets this thread's alternate signal stack if there is a new one, and returns the one before. It goes
+/// round the C library, whose function is redirected.
+pub fn alternate_stack(new: Option<&libc::stack_t>) -> libc::stack_t {
+    let mut old = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+    let new = new.map_or(std::ptr::null(), std::ptr::from_ref);
+    // SAFETY: the call writes only to `old`. A new stack is one that stays mapped while it is in force.
+    unsafe { libc::syscall(libc::SYS_sigaltstack, new, &raw mut old) };
+    old
+}
+
 /// The bounds of the thread that made it. They are empty if the C library does not know them.
 pub struct ThreadStack(Range<u64>);
 
@@ -47,11 +57,17 @@ impl ThreadStack {
         Self(start as u64..start as u64 + size as u64)
     }
 
-    /// A reader of the words from `sp` up. `None` if the thread is running on some other stack, or
-    /// is so near the end of its own that unwinding could overflow it.
+    /// A reader of the words from `sp` up. `None` if that is in some other stack, or if the stack that
+    /// this call runs on is so near its end that unwinding could overflow it.
     pub fn above(&self, sp: u64) -> Option<impl Fn(u64) -> Option<u64> + use<>> {
         let (here, end) = (Registers::here().sp, self.0.end);
-        (self.0.start + HEADROOM <= here && here <= sp && sp < end).then_some(move |address| {
+        let has_room = if self.0.contains(&here) && here <= sp {
+            self.0.start + HEADROOM <= here
+        } else {
+            let alternate = alternate_stack(None);
+            alternate.ss_flags & libc::SS_ONSTACK != 0 && alternate.ss_sp as u64 + HEADROOM <= here
+        };
+        (has_room && self.0.contains(&sp)).then_some(move |address| {
             let is_live = (sp..end).contains(&address) && address.is_multiple_of(8);
             // SAFETY: a stack is mapped from the running frame to its end.
             is_live.then(|| unsafe { (address as *const u64).read_volatile() })

@@ -13,6 +13,7 @@ use std::io;
 const SHORTEST_WAIT: u64 = 50_000;
 /// How many ticks in a row may find that no action has run before the clock stops.
 const IDLE_TICKS: u32 = 8;
+const SILENT_PERIODS: u64 = 3;
 
 /// How many ticks pass before the period is varied. With a fixed one, a loop of short actions falls
 /// into step with the samples, and some of its actions get far more than their share.
@@ -71,6 +72,7 @@ pub struct Ticker {
     beat: u64,
     idle_ticks: u32,
     handled: Option<u64>,
+    looked: u64,
 }
 
 impl Ticker {
@@ -94,6 +96,7 @@ impl Ticker {
             beat: phase,
             idle_ticks: 0,
             handled: None,
+            looked: 0,
         })
     }
 
@@ -112,6 +115,19 @@ impl Ticker {
     pub fn is_lost(&self) -> bool {
         self.is_broken
             || matches!(&self.source, Source::Event { event, .. } if !event.is_pinned() && !event.is_open())
+    }
+
+    /// Whether no signal has come for some periods of the wall clock. That is so whenever the thread
+    /// sleeps, so it only says when a closer look is due, and says so once for each such stretch.
+    #[inline]
+    pub fn has_fallen_silent(&mut self) -> bool {
+        let now = monotonic_ns();
+        let is_silent =
+            now > self.handled.unwrap_or(0).max(self.looked) + SILENT_PERIODS * self.period;
+        if is_silent {
+            self.looked = now;
+        }
+        is_silent
     }
 
     pub fn is_timer(&self) -> bool {

@@ -1,7 +1,10 @@
 //! The program and the libraries that are loaded. Asking is safe in a forked child too.
 
+mod imports;
 #[cfg(target_env = "gnu")]
 mod orphaned_lock;
+
+pub use imports::Import;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::{ControlFlow, Range};
@@ -29,6 +32,11 @@ impl File<'_> {
     /// What was added to the addresses in the file.
     pub fn bias(&self) -> usize {
         self.0.dlpi_addr as usize
+    }
+
+    /// The counts of the whole process, which cannot change during the visit.
+    pub fn changes(&self) -> Changes {
+        Changes { loads: self.0.dlpi_adds, unloads: self.0.dlpi_subs }
     }
 
     /// Its segments of one kind, such as `PT_LOAD`.
@@ -97,6 +105,5 @@ pub struct Changes {
 
 /// The counts as they are now.
 pub fn changes() -> Changes {
-    find_map(|file| Some(Changes { loads: file.0.dlpi_adds, unloads: file.0.dlpi_subs }))
-        .unwrap_or_default()
+    find_map(|file| Some(file.changes())).unwrap_or_default()
 }

@@ -16,6 +16,33 @@ pub struct Action {
 }
 
 impl Action {
+    pub fn from_libc(action: &libc::sigaction) -> Self {
+        // SAFETY: the C library's set of signals starts with the kernel's.
+        let mask = unsafe { std::ptr::from_ref(&action.sa_mask).cast::<u64>().read() };
+        Self {
+            handler: action.sa_sigaction,
+            flags: u64::from(action.sa_flags as u32),
+            restorer: 0,
+            mask,
+        }
+    }
+
+    pub fn to_libc(self) -> libc::sigaction {
+        // SAFETY: all zeros are a valid action, and its set of signals starts with the kernel's.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            (action.sa_sigaction, action.sa_flags) = (self.handler, self.flags());
+            std::ptr::from_mut(&mut action.sa_mask).cast::<u64>().write(self.mask);
+            action
+        }
+    }
+
+    pub fn blocking_all_but(self, signals: &[c_int]) -> Self {
+        // The kernel drops these two from a mask, and an action must read back as it was set.
+        let open = signals.iter().chain(&[libc::SIGKILL, libc::SIGSTOP]);
+        Self { mask: open.fold(u64::MAX, |mask, signal| mask & !(1 << (signal - 1))), ..self }
+    }
+
     pub fn handler(&self) -> usize {
         self.handler
     }

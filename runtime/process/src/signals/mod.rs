@@ -11,8 +11,8 @@ mod action;
 mod stubs;
 
 use action::{Action, exchange};
-use libc::{SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_IGN, c_int, c_void, siginfo_t};
-use std::sync::atomic::{AtomicUsize, Ordering::*};
+use libc::{SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_IGN, c_int, c_void, siginfo_t};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 use stubs::Wrapped;
 
 /// Looks at a delivery, given its information and its `ucontext_t`. It returns `true` if it has dealt
@@ -22,20 +22,37 @@ pub type Filter = unsafe fn(*mut siginfo_t, *mut c_void) -> bool;
 /// A handler as `SA_SIGINFO` has it.
 pub type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
+/// A blocked fault ends the process, whatever its handler.
+const FAULTS: [c_int; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+
 /// The filters of a signal, or 0 for none.
 struct Filters {
     claim: AtomicUsize,
     amendment: AtomicUsize,
+    is_unnoticed: AtomicBool,
 }
 
-static FILTERS: [Filters; 32] =
-    [const { Filters { claim: AtomicUsize::new(0), amendment: AtomicUsize::new(0) } }; _];
+static FILTERS: [Filters; 32] = [const {
+    Filters {
+        claim: AtomicUsize::new(0),
+        amendment: AtomicUsize::new(0),
+        is_unnoticed: AtomicBool::new(false),
+    }
+}; _];
 
 /// Shows `filter` every delivery of `signal` first. A handler that the compiler installs later comes
 /// before it, until the next [`stay_first`].
 pub fn claim(signal: c_int, filter: Filter) {
     FILTERS[signal as usize].claim.store(filter as usize, Release);
     stay_first(signal);
+}
+
+/// As [`claim`], for a signal that may come at any moment and that the compiler must not notice. It is
+/// taken on the thread's alternate stack, where no other handler starts on top of it.
+pub fn claim_unnoticed(signal: c_int, filter: Filter) {
+    FILTERS[signal as usize].is_unnoticed.store(true, Release);
+    claim(signal, filter);
 }
 
 /// As [`claim`], but only for the deliveries that are on their way to a handler of the compiler's.
@@ -65,10 +82,22 @@ fn wrap(action: Action, filters: &Filters) -> Action {
     let has_handler = wrapped.handler() > SIG_IGN;
     let is_wanted =
         filters.claim.load(Acquire) != 0 || has_handler && filters.amendment.load(Acquire) != 0;
-    // A signal that the compiler does not expect must not interrupt its calls.
-    let unnoticed = if has_handler { 0 } else { SA_RESTART };
-    let flags = action.flags() & !SA_RESETHAND | SA_SIGINFO | unnoticed;
-    is_wanted.then(|| wrapped.stub()).flatten().map_or(action, |stub| action.with(stub, flags))
+    let Some(stub) = is_wanted.then(|| wrapped.stub()).flatten() else { return action };
+    let flags = action.flags() & !SA_RESETHAND | SA_SIGINFO;
+    match (filters.is_unnoticed.load(Acquire), has_handler) {
+        (true, false) => {
+            action.with(stub, flags | SA_ONSTACK | SA_RESTART).blocking_all_but(&FAULTS)
+        }
+        (true, true) => action.with(stub, flags | SA_ONSTACK),
+        (false, _) => action.with(stub, flags),
+    }
+}
+
+/// What to give the C library's `sigaction` in place of the compiler's `action`, so that the filters of
+/// `signal` stay first without a gap.
+pub fn wrapped(signal: c_int, action: &libc::sigaction) -> libc::sigaction {
+    let wrap = |filters| wrap(Action::from_libc(action), filters).to_libc();
+    FILTERS.get(signal as usize).map_or(*action, wrap)
 }
 
 /// Whether the filters of `signal` see its deliveries before any handler of the compiler's.
@@ -107,6 +136,16 @@ impl Drop for Borrowed {
             change_mask(libc::SIG_BLOCK, self.signal);
         }
         exchange(self.signal, Some(self.earlier));
+    }
+}
+
+/// Whether this thread has blocked `signal`, and one is waiting.
+pub fn is_held_back(signal: c_int) -> bool {
+    // SAFETY: all zeros are an empty set, which the first call only fills in.
+    unsafe {
+        let mut waiting = std::mem::zeroed();
+        libc::sigpending(&mut waiting);
+        libc::sigismember(&waiting, signal) == 1
     }
 }
 

@@ -20,6 +20,23 @@ impl PartialEq for Action {
 }
 
 impl Action {
+    pub fn from_libc(action: &libc::sigaction) -> Self {
+        Self(*action)
+    }
+
+    pub fn to_libc(self) -> libc::sigaction {
+        self.0
+    }
+
+    pub fn blocking_all_but(mut self, signals: &[c_int]) -> Self {
+        // SAFETY: the calls only write to the set.
+        unsafe {
+            libc::sigfillset(&mut self.0.sa_mask);
+            signals.iter().for_each(|&signal| _ = libc::sigdelset(&mut self.0.sa_mask, signal));
+        }
+        self
+    }
+
     pub fn handler(&self) -> usize {
         self.0.sa_sigaction
     }
