@@ -16,7 +16,7 @@ type Method = unsafe extern "C" fn(*mut Stream, usize, usize) -> usize;
 struct Stream {
     table: &'static [Method; SLOTS],
     members: [usize; MEMBER_WORDS],
-    /// `None` once a write has failed its check.
+    /// The text so far, or `None` once a write has failed its check.
     text: Option<Vec<u8>>,
 }
 

@@ -24,7 +24,7 @@ static bool is_compiler(enum role role, int argc, char **argv) {
   return found || links_rust_runtime();
 }
 
-/* Valgrind cannot run such a program. */
+/* Whether the program has a sanitizer, under which Valgrind cannot run it. */
 static bool has_sanitizer(void) {
   bool found = dlsym(RTLD_DEFAULT, "__lsan_do_leak_check") || dlsym(RTLD_DEFAULT, "__msan_init") ||
                dlsym(RTLD_DEFAULT, "__tsan_init");

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* As in src/tally.rs. */
+/* One thread's counts. `Tally` in src/tally.rs has the same layout. */
 struct tally {
   const bool *paused;
   int64_t count, bytes, live, peak;

@@ -64,19 +64,19 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Counting<A> {
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as above.
+        // SAFETY: the caller's promises are passed on to the inner allocator.
         self.allocate(0, layout.size(), || unsafe { self.inner.alloc_zeroed(layout) })
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: as above.
+        // SAFETY: the caller's promises are passed on to the inner allocator.
         self.allocate(layout.size(), size, || unsafe { self.inner.realloc(block, layout, size) })
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: as above.
+        // SAFETY: the caller's promises are passed on to the inner allocator.
         let call = || unsafe { self.inner.dealloc(block, layout) };
         let Some(tally) = self.tally() else { return call() };
         tally.without_hooks(call);

@@ -10,11 +10,11 @@ thread_local! {
         let counts = Counts { count: 0, bytes: 0, live: 0, peak: 0 };
         Tally { paused: Cell::new(ptr::null()), counts: Cell::new(counts) }
     };
-    /// Set while an action is being measured.
+    /// This thread's tally, while an action on the thread is being measured.
     static CURRENT: Cell<Option<&'static Tally>> = const { Cell::new(None) };
 }
 
-/// As in `hooks/malloc.c`.
+/// One thread's counts. `struct tally` in `hooks/malloc.c` has the same layout.
 #[repr(C)]
 pub struct Tally {
     /// The thread's [`Bookkeeping`] mark, for the hooks. Null turns them off.

@@ -35,7 +35,7 @@ fn stack() -> (Stack, Arc<Totals>) {
     )
 }
 
-/// Count, bytes, peak and retained.
+/// A row's `alloc_count`, `alloc_bytes`, `peak_bytes` and `retained_bytes`.
 fn numbers(totals: &Totals, name: &str, unit: &str) -> [i64; 4] {
     let metrics = totals.row("pass", name, unit).metrics;
     [ALLOC_COUNT, ALLOC_BYTES, PEAK_BYTES, RETAINED_BYTES].map(|metric| metrics[metric])

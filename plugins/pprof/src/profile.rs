@@ -23,18 +23,18 @@ pub struct Profile {
     /// Whether any thread had to use a CPU-time timer.
     pub(crate) used_timer: bool,
     pub(crate) lost: u64,
-    /// By path.
+    /// The sampled executables and libraries, by path.
     pub(crate) binaries: BTreeMap<String, Binary>,
     pub(crate) problems: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Stack {
-    /// Kinds and names, outermost first.
+    /// The kinds and names of the open actions, outermost first.
     pub actions: Vec<(String, String)>,
     pub unit: String,
     pub input: Option<Text>,
-    /// Outermost first.
+    /// The native frames, outermost first.
     pub frames: Vec<Arc<Frame>>,
 }
 
@@ -43,7 +43,7 @@ pub(crate) struct Stack {
 pub(crate) struct Frame(pub Vec<Function>);
 
 impl Frame {
-    /// The one that is not inlined.
+    /// The frame's own function, which holds the inlined ones.
     pub fn function(&self) -> &Function {
         &self.0[0]
     }
@@ -225,13 +225,14 @@ impl Profile {
         self.write_with(&self.by_function(), dir)
     }
 
-    /// `stacks` are this profile's.
+    /// Writes the profile's files. `stacks` must have been made from this profile.
     pub(crate) fn write_with(&self, stacks: &Stacks, dir: &Path) -> io::Result<()> {
         replace(dir, PPROF_FILE, &self.pprof()?)?;
         replace(dir, FOLDED_FILE, folded::write(stacks).as_bytes())?;
         match self.draw(stacks, false)? {
             Some(svg) => replace(dir, SVG_FILE, svg.as_bytes()),
-            // An earlier picture would pass for this profile's.
+            // With no samples to draw, an earlier flamegraph is removed, or it would pass for this
+            // profile's.
             None if dir.join(SVG_FILE).exists() => std::fs::remove_file(dir.join(SVG_FILE)),
             None => Ok(()),
         }

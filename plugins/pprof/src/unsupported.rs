@@ -15,17 +15,17 @@ fn refuse<T>() -> io::Result<T> {
 }
 
 impl Sampler {
-    /// Fails.
+    /// Always fails, since the sampler does not support this system.
     pub fn new(_frequency: u32) -> io::Result<Self> {
         refuse()
     }
 
-    /// Fails.
+    /// Always fails, since the sampler does not support this system.
     pub fn in_dir(_raw: &Path, _frequency: u32) -> io::Result<Self> {
         refuse()
     }
 
-    /// Cannot be called.
+    /// Is never called, since no sampler can be made on this system.
     #[cfg(feature = "profile")]
     pub fn profile(&self) -> io::Result<Profile> {
         match *self {}
@@ -34,13 +34,13 @@ impl Sampler {
 
 impl Handler for Sampler {}
 
-/// Fails.
+/// Always fails, since the sampler does not support this system.
 #[cfg(feature = "profile")]
 pub fn collect(_raw: &Path) -> io::Result<Profile> {
     refuse()
 }
 
-/// Fails.
+/// Always fails, since the sampler does not support this system.
 #[cfg(feature = "profile")]
 pub fn collect_by_input(
     _raw: &Path,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Function {
-    /// Demangled, or `library+0xaddress`.
+    /// The demangled name, or `library+0xaddress` for a function that has none.
     pub name: String,
     /// The name, [shortened](crate::shorten) for reading.
     #[serde(skip)]
@@ -72,7 +72,7 @@ pub struct Binary {
 }
 
 impl Binary {
-    /// What holds for two sightings of one path.
+    /// Combines what two runs have learnt of the file at one path.
     pub fn merge(&mut self, other: Self) {
         self.naming = self.naming.min(other.naming);
         self.problem = self.problem.take().or(other.problem);

@@ -23,7 +23,7 @@ impl DebugFile {
         Some(Self { path, image, naming })
     }
 
-    /// `None` unless it has this build id.
+    /// Opens a debug file. Returns `None` unless the file has this build id.
     pub fn with_id(path: PathBuf, id: &str) -> Option<Self> {
         Self::open(path, |debug| build_id(debug).is_some_and(|own| own == id))
     }

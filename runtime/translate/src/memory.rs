@@ -67,7 +67,7 @@ impl<T: Copy> List<T> {
         self.start.as_ptr().wrapping_add(index) as u64
     }
 
-    /// Returns the item's index.
+    /// Appends an item, and returns its index.
     #[inline]
     pub fn push(&mut self, item: T) -> usize {
         assert!(self.room() > 0);
@@ -77,7 +77,7 @@ impl<T: Copy> List<T> {
         self.length - 1
     }
 
-    /// Returns the first item's index.
+    /// Appends the items, and returns the index of the first.
     #[inline]
     pub fn extend(&mut self, items: &[T]) -> usize {
         self.grow(items.len()).copy_from_slice(items);

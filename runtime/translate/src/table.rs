@@ -12,7 +12,7 @@ const FIRST_SIZE: usize = 1024;
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Entry {
-    /// 0 if the entry is empty.
+    /// The entry's key, or 0 if the entry is empty.
     pub key: u64,
     pub value: u32,
     pub unit: u32,

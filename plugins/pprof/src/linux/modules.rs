@@ -113,7 +113,7 @@ pub fn find(modules: &[Module], address: u64) -> Option<usize> {
 /// What was loaded at one moment.
 #[derive(Default)]
 pub struct Snapshot {
-    /// Equal for equal lists, in any process.
+    /// A number that is the same for equal lists of modules, in any process.
     pub id: u64,
     pub changes: Changes,
     pub modules: Vec<Module>,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 const TIMER_COMMENT: &str = "clock: thread CPU-time timer";
 const LOST_COMMENT: &str = "lost samples: ";
-/// Is followed by a binary's path.
+/// How the comment starts that gives the path of a binary without symbols.
 const STRIPPED_COMMENT: &str = "stripped: ";
 /// Is the file of the frames that stand for actions, whose system name is the bare action name.
 const ACTION_FILE: &str = "[action]";
@@ -19,9 +19,9 @@ const ACTION_FILE: &str = "[action]";
 struct Encoder {
     message: protos::Profile,
     strings: FxHashMap<String, i64>,
-    /// By path and build id.
+    /// The id of each mapping, by its path and build id.
     mappings: FxHashMap<[i64; 2], u64>,
-    /// By name, system name and file.
+    /// The id of each function, by its name, system name and file.
     functions: FxHashMap<[i64; 3], u64>,
     frames: FxHashMap<*const Frame, u64>,
     actions: FxHashMap<(String, String), u64>,

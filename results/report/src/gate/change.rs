@@ -104,7 +104,7 @@ pub struct Finding {
     /// The change that the spread cannot explain, over all runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proven: Option<i64>,
-    /// `added`, `removed`, `skipped` or `repeated`.
+    /// What became of the action, if it was `added`, `removed`, `skipped` or `repeated`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<&'static str>,
     /// Why the numbers cannot be compared.
@@ -174,7 +174,7 @@ pub struct Change<'a> {
     /// The native functions that moved most, the largest change first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub symbols: Vec<Symbol>,
-    /// What their numbers are: `instructions` or `samples`.
+    /// The metric of the native functions' numbers: `instructions` or `samples`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub symbols_metric: Option<&'static str>,
     /// The [growth](Finding::growth) without that of the actions inside it, where that is known.

@@ -6,7 +6,7 @@ use actprof_results::{Compiles, Coverage, Report, Text};
 use std::collections::BTreeSet;
 use wildmatch::WildMatch;
 
-/// `--ignore` takes it like a fact.
+/// The word with which `--ignore` leaves out the check of coverage, as if that were a fact.
 const COVERAGE: &str = "coverage";
 const MOST_NAMED: usize = 5;
 const CACHE_ADVICE: &str = "a compiler cache, an up-to-date file or a cleared environment hides a \

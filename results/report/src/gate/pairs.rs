@@ -26,7 +26,7 @@ impl<'a> Side<'a> {
 pub struct Shared<'a> {
     /// Kinds and names, in order.
     pub actions: BTreeSet<(&'a str, &'a str)>,
-    /// `None` if every unit counts.
+    /// The units to compare, or `None` if every unit counts.
     pub units: Option<HashSet<&'a str>>,
 }
 

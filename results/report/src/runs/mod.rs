@@ -33,7 +33,7 @@ pub struct Detail {
     count: usize,
     /// By kind, name and unit: how far each compile was from the row, where any was.
     units: ByAction<BTreeMap<String, Series>>,
-    /// By metric.
+    /// The native functions of each metric.
     pub functions: BTreeMap<String, Functions>,
 }
 
@@ -72,7 +72,7 @@ impl Detail {
 /// One side of a comparison. A result of one compile has one value in each series.
 pub struct Spread {
     runs: Runs,
-    /// `None` if the folder lacks it.
+    /// What was kept of the single runs, or `None` if the folder lacks that file.
     detail: Option<Detail>,
 }
 

@@ -9,7 +9,7 @@ const WIDEST_PADDING: usize = 48;
 /// Columns of numbers, then columns of names, which come last because they can be long.
 pub struct Grid {
     number_columns: usize,
-    /// The first is the heading.
+    /// The rows of cells, of which the first is the heading.
     rows: Vec<Vec<String>>,
     /// Lines that follow the table.
     pub notes: Vec<String>,

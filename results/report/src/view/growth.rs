@@ -29,7 +29,7 @@ const NAMED_ACTIONS: usize = 3;
 #[derive(Debug)]
 struct Fit {
     exponent: f64,
-    /// R², from 0 to 1.
+    /// How well the line fits, as R² from 0 to 1.
     quality: f64,
     units: usize,
 }

@@ -30,7 +30,7 @@ pub fn doubts(level: &str, texts: &[String]) -> String {
     items.chain(more).chain((!texts.is_empty()).then(|| "\n".into())).collect()
 }
 
-/// actprof's own words and numbers.
+/// Escapes a text of actprof's own words and numbers, which holds no name of the user's.
 pub fn plain(text: &str) -> String {
     let mut escaped = String::new();
     for character in printable(text).chars() {

@@ -16,7 +16,7 @@ const UNKNOWN_INPUT: &str = "(unknown input)";
 /// Rows with only a unit, which is the function or the file. The largest comes first.
 pub struct Sums {
     pub rows: Vec<Row>,
-    /// What the rows are.
+    /// What each row stands for: a `function` or a `file`.
     pub subject: &'static str,
     /// The metrics in which work inside nested actions counts more than once.
     pub overlapping: Vec<String>,

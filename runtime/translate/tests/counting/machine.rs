@@ -11,7 +11,7 @@ pub const STATUS_FLAGS: u64 = 0x8d5;
 #[derive(Clone, PartialEq, Debug)]
 #[repr(C)]
 pub struct State {
-    /// By number. That of `rsp` is not used.
+    /// The general registers by number. The entry for `rsp` is not used.
     pub registers: [u64; 16],
     pub flags: u64,
     pub vectors: [[u64; 2]; 4],
@@ -118,7 +118,7 @@ impl Code {
         Self::map(bytes.len(), hint, READ_RUN, 0, file.as_raw_fd())
     }
 
-    /// As generated code is.
+    /// Puts the code in memory that stays writable, as a JIT's generated code does.
     pub fn writable(bytes: &[u8], hint: u64) -> Self {
         let code = Self::map(bytes.len(), hint, READ_RUN | READ_WRITE, libc::MAP_ANONYMOUS, -1);
         code.write(0, bytes);
@@ -141,7 +141,7 @@ impl Code {
             .into()
     }
 
-    /// From `offset` on.
+    /// Changes the access to the code's pages from `offset` on.
     pub fn protect(&self, offset: usize, access: i32) {
         let start = (self.address as usize + offset) as *mut _;
         assert_eq!(unsafe { libc::mprotect(start, self.length - offset, access) }, 0);

@@ -19,7 +19,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// Its entry is at its start.
+    /// Generates a random program whose entry is its first byte.
     pub fn new(seed: u64) -> Self {
         let bytes = vec![0xe9, 0, 0, 0, 0];
         let mut program = Self { bytes, random: Rand32::new(seed), functions: vec![] };
@@ -53,7 +53,7 @@ impl Program {
         self.put(&bytes[..count]);
     }
 
-    /// Returns where the distance is.
+    /// Emits an instruction with a 32-bit distance to `target`, and returns where that distance is.
     fn relative(&mut self, opcode: &[u8], target: usize) -> usize {
         self.put(opcode);
         self.put(&[0; 4]);

@@ -3,7 +3,7 @@ use crate::programs::{DATA, DATA_BYTES, Program};
 use actprof_translate::{Counter, Options};
 use oorandom::Rand64;
 
-/// More than 2 GiB from any cache.
+/// An address more than 2 GiB from any cache, which no 32-bit distance reaches.
 const FAR: u64 = 0x1000_0000_0000;
 
 fn random_state(seed: u64) -> State {

@@ -25,7 +25,7 @@ impl Column {
         self.0.push(value.max(ABSENT + 1));
     }
 
-    /// Rows must be set in order.
+    /// Sets a row's value. The rows must be set in order.
     pub fn set(&mut self, row: usize, value: i64) {
         self.0.resize(row, ABSENT);
         self.push(value);

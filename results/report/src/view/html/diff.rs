@@ -34,7 +34,7 @@ pub struct Failure {
 struct Compared<'a> {
     actions: HashSet<(&'a str, &'a str)>,
     units: HashSet<&'a str>,
-    /// By kind, name, unit and metric.
+    /// Why a number cannot be compared, by its kind, name, unit and metric.
     doubts: HashMap<[&'a str; 4], &'static str>,
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-/// As in the folder names of plugins/dump.
+/// How much of a name the folders of saved IR keep. It must equal the length in plugins/dump.
 const NAME_CHARACTERS: usize = 60;
 
 #[derive(Serialize)]

@@ -4,7 +4,7 @@
 /** @typedef {{node: number, depth: number, x: number, width: number, isAbove: boolean}} Frame */
 
 export const ROW_HEIGHT = 19;
-/** Zooming shows what is narrower. */
+/** A frame narrower than so many pixels is drawn only after a zoom. */
 const LEAST_WIDTH = 1.5;
 const MOST_ANCESTORS = 6;
 const TEXT_INSET = 4;
