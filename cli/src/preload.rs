@@ -4,12 +4,10 @@
 //! a path with the processor's name, so each name is a folder: the real one, or one with an empty
 //! 32-bit library.
 
-use crate::attach::cache;
+use crate::attach::cache::{self, Content};
 use anyhow::{Context, Result};
 use object::elf;
 use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 const PLATFORMS_64: [&str; 3] = ["x86_64", "haswell", "xeon_phi"];
@@ -19,16 +17,12 @@ const PLATFORMS_32: [&str; 3] = ["i686", "i586", "i386"];
 /// `library` does.
 pub fn for_any_program(library: &Path) -> Result<PathBuf> {
     let (folder, name) = library.parent().zip(library.file_name()).context("no library")?;
-    let entry = cache::entry("platforms", library, |entry| {
-        for platform in PLATFORMS_64 {
-            symlink(folder, entry.join(platform))?;
-        }
-        for platform in PLATFORMS_32 {
-            fs::create_dir(entry.join(platform))?;
-            fs::write(entry.join(platform).join(name), empty_32_bit_library())?;
-        }
-        Ok(())
-    })?;
+    let empty = empty_32_bit_library();
+    let links = PLATFORMS_64.map(|platform| (platform.into(), Content::Link(folder)));
+    let files =
+        PLATFORMS_32.map(|platform| (Path::new(platform).join(name), Content::File(&empty)));
+    let entry =
+        cache::entry("platforms", library, &Vec::from_iter(links.into_iter().chain(files)))?;
     Ok(entry.join("${PLATFORM}").join(name))
 }
 

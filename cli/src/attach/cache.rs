@@ -1,4 +1,4 @@
-//! The user's folder of loaders and surveys. Anything in it may be deleted between runs.
+//! The user's folder of loaders and surveys. Anything in it may be deleted or damaged between runs.
 
 use crate::{library, scratch, sys};
 use actprof_preload::{LOADER, PROGRAM_NAME, RUNTIME_NAME};
@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use std::env;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{self, Path, PathBuf};
 use std::sync::LazyLock;
@@ -54,30 +55,63 @@ fn is_private(dir: &Path) -> bool {
         .is_ok_and(|found| found.is_dir() && found.uid() == sys::user() && found.mode() & 0o22 == 0)
 }
 
-/// The folder for `key`, which `fill` makes on first use. Of several processes that ask at once,
-/// one fills it while the others wait, and none ever sees it half full.
-pub fn entry(
-    name: &str,
-    key: impl Hash,
-    fill: impl FnOnce(&Path) -> Result<()>,
-) -> Result<PathBuf> {
+/// What a name in a folder of the cache holds.
+pub enum Content<'a> {
+    File(&'a [u8]),
+    Link(&'a Path),
+}
+
+impl Content<'_> {
+    fn is_at(&self, path: &Path) -> bool {
+        match self {
+            Self::File(bytes) => File::open(path).is_ok_and(|file| holds(file, bytes)),
+            Self::Link(target) => path.read_link().is_ok_and(|found| found == *target),
+        }
+    }
+
+    /// A running compiler may have the old file mapped, so the new one is renamed into its place.
+    fn write(&self, path: &Path) -> io::Result<()> {
+        let staged = path.with_added_extension("new");
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        _ = fs::remove_file(&staged);
+        match self {
+            Self::File(bytes) => fs::write(&staged, bytes),
+            Self::Link(target) => std::os::unix::fs::symlink(target, &staged),
+        }?;
+        // A tool that copies a cache may have put a folder in the place of a link to one.
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            fs::remove_dir_all(path)?;
+        }
+        fs::rename(staged, path)
+    }
+}
+
+/// Compares piece by piece, which is quicker than filling new memory with the whole file.
+fn holds(mut file: File, bytes: &[u8]) -> bool {
+    let mut buffer = [0; 1 << 16];
+    file.metadata().is_ok_and(|facts| facts.len() == bytes.len() as u64)
+        && bytes.chunks(buffer.len()).all(|piece| {
+            let read = &mut buffer[..piece.len()];
+            file.read_exact(read).is_ok() && read == piece
+        })
+}
+
+/// The folder for `key`, with these contents. Whatever is missing or damaged in it is written again.
+/// Of several processes that ask at once, one writes while the others wait.
+pub fn entry(name: &str, key: impl Hash, contents: &[(PathBuf, Content)]) -> Result<PathBuf> {
     let cache = dir()?;
     let entry = cache
         .join(format!("{name}-{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(key)));
-    if entry.is_dir() {
-        return Ok(entry);
-    }
-    let unwritable =
-        || format!("cannot write to {}; set {CACHE_VARIABLE} to another folder", cache.display());
-    let lock = File::create(entry.with_extension("lock")).with_context(unwritable)?;
-    lock.lock()?;
-    if !entry.is_dir() {
-        // What a killed process left is in the way, and nobody else can be using it.
-        let staging = entry.with_extension("new");
-        let _ = fs::remove_dir_all(&staging);
-        fs::create_dir(&staging).with_context(unwritable)?;
-        fill(&staging).inspect_err(|_| _ = fs::remove_dir_all(&staging))?;
-        fs::rename(staging, &entry).with_context(unwritable)?;
+    let wrong = || contents.iter().filter(|(name, content)| !content.is_at(&entry.join(name)));
+    let mend = || {
+        let lock = File::create(entry.with_extension("lock"))?;
+        lock.lock()?;
+        wrong().try_for_each(|(name, content)| content.write(&entry.join(name)))
+    };
+    if wrong().next().is_some() {
+        mend().with_context(|| {
+            format!("cannot write to {}; set {CACHE_VARIABLE} to another folder", cache.display())
+        })?;
     }
     Ok(entry)
 }
@@ -85,18 +119,17 @@ pub fn entry(
 /// The loader's path. Beside it are the runtime library and links to this program.
 pub fn loader() -> Result<PathBuf> {
     let program = env::current_exe()?;
+    let contents = [
+        (PROGRAM_NAME.into(), Content::Link(&program)),
+        (BESIDE_LIBRARY.into(), Content::Link(&program)),
+        (RUNTIME_NAME.into(), Content::File(library::BYTES)),
+        (LOADER_NAME.into(), Content::File(LOADER)),
+    ];
     // The library's id also stands for the symbols that the surveys in the folder were asked for.
-    let folder = entry("loader", (LOADER, library::ID, &program), |folder| {
-        std::os::unix::fs::symlink(&program, folder.join(PROGRAM_NAME))?;
-        fs::write(folder.join(LOADER_NAME), LOADER)?;
-        fs::write(folder.join(RUNTIME_NAME), library::BYTES)?;
-        Ok(std::os::unix::fs::symlink(&program, folder.join(BESIDE_LIBRARY))?)
-    })?;
-    Ok(folder.join(LOADER_NAME))
+    Ok(entry("loader", (LOADER, library::ID, &program), &contents)?.join(LOADER_NAME))
 }
 
 /// The path of a plugin's library. It outlasts the run, as servers that a build starts may.
 pub fn preload(name: &str, contents: &[u8]) -> Result<PathBuf> {
-    let write = |folder: &Path| Ok(fs::write(folder.join(name), contents)?);
-    Ok(entry("preload", (name, contents), write)?.join(name))
+    Ok(entry("preload", (name, contents), &[(name.into(), Content::File(contents))])?.join(name))
 }
