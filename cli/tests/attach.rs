@@ -93,6 +93,18 @@ fn a_fully_static_host_is_told_to_link_otherwise() {
     assert!(
         scratch.actprof(&["doctor", "--", "./a.out"]).expect(2).stdout.contains("fully static")
     );
+    // Such a program may also be one file of a Python package.
+    scratch
+        .plain(&[
+            "sh",
+            "-c",
+            "mkdir -p lib/tool && strip a.out && truncate -s +1M a.out && mv a.out lib/tool",
+        ])
+        .expect(0);
+    scratch.write("python", format!("#!/bin/sh\nprintf %s '{}'\n", scratch.path("lib").display()));
+    scratch.plain(&["chmod", "+x", "python"]).expect(0);
+    let doctor = scratch.actprof(&["doctor", "--", "./python"]).expect(2).stdout;
+    assert!(doctor.contains("fully static") && !doctor.contains("debug file"), "{doctor}");
 }
 
 #[test]
@@ -126,4 +138,50 @@ fn without_the_variable_the_plugin_does_nothing() {
         ""
     );
     assert_eq!(scratch.list("."), ["a.out"]);
+}
+
+#[test]
+fn whatever_is_missing_short_or_zeroed_in_the_cache_is_made_again() {
+    let scratch = Scratch::new();
+    // The loader itself asks for the survey of a program with that much code.
+    scratch.write("padding.s", ".text\n.zero 1 << 20\n.section .note.GNU-stack\n");
+    build(&scratch, &["padding.s"]);
+    let run = |command: &[&str]| {
+        let mut run = scratch.prepare("run", &["--heap=*"], command);
+        Ran::of(run.env("ACTPROF_CACHE_DIR", scratch.path("cache"))).expect(0);
+        assert!(
+            matches!(scratch.report().warnings()[..], [only] if only.contains("the layout of an action"))
+        );
+    };
+    run(&["./a.out", "action"]);
+    for damage in [
+        r#"truncate -s $(($(stat -c %s "$0") / 2)) "$0""#,
+        r#"dd if=/dev/zero of="$0" bs=1 count=64 seek=$(($(stat -c %s "$0") / 2)) conv=notrunc"#,
+        r#"size=$(stat -c %s "$0"); : >"$0"; truncate -s "$size" "$0""#,
+        r#": >"$0""#,
+        r#"rm "$0"; find cache -type l -delete"#,
+    ] {
+        for command in [&["./a.out", "action"][..], &["env", "./a.out", "action"]] {
+            scratch
+                .plain(&["find", "cache", "-type", "f", "-exec", "sh", "-c", damage, "{}", ";"])
+                .expect(0);
+            run(command);
+        }
+    }
+}
+
+#[test]
+fn a_stripped_host_is_found_by_its_strings_unless_they_mislead() {
+    let scratch = Scratch::new();
+    let source = repository("cli/tests/fixtures/odd_strings.c").display().to_string();
+    for (flags, warning) in [
+        ("-O2 -fPIE -pie", "the layout of an operation is not"),
+        ("-O2 -fno-PIE -no-pie", "the layout of an operation is not"),
+        ("-O2 -DTWICE", "statically and is stripped"),
+        ("-O2 -DON_STACK", "statically and is stripped"),
+        ("-O0 -DON_STACK", "statically and is stripped"),
+    ] {
+        scratch.plain(&["sh", "-c", &format!("cc -s {flags} '{source}'")]).expect(0);
+        expect_plain_run(&scratch, &["./a.out"], warning);
+    }
 }

@@ -333,3 +333,51 @@ int main(void) { { int a[16]; fill(a, 1); } { int b[16]; fill(b, 2); } return *k
     );
     assert!(ran.stderr.contains("actprof run --dump 'stack-coloring@main#1' -- "), "{ran:?}");
 }
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn sizing_one_function_costs_the_same_in_a_larger_module() {
+    let scratch = Scratch::new();
+    let cost = |functions: usize| {
+        let function = |index| format!("define i32 @f{index}(i32 %x) nounwind {{ ret i32 %x }}\n");
+        scratch.write("in.ll", String::from_iter((0..functions).map(function)));
+        let command = llvm("opt -passes=adce -disable-output in.ll");
+        // Callgrind's own total includes what actprof asks of LLVM between two passes.
+        let counted =
+            ["valgrind", "--tool=callgrind", "--callgrind-out-file=counts"].map(String::from);
+        scratch.profile(&["--size=adce"], &[&counted, &command[..]].concat());
+        let listing = scratch
+            .plain(&["callgrind_annotate", "--threshold=100", "--inclusive=yes", "counts"])
+            .stdout;
+        let line = listing.lines().find(|line| line.contains("llvm::Function::print(")).unwrap();
+        line.split_whitespace().next().unwrap().replace(',', "").parse::<u64>().unwrap()
+            / functions as u64
+    };
+    let (small, large) = (cost(20), cost(200));
+    assert!(large < small * 3 / 2, "{small} {large}");
+}
+
+#[test]
+#[ignore = "needs MLIR 22"]
+fn patterns_are_ranked_by_what_they_changed_and_not_by_the_function_around_them() {
+    let scratch = Scratch::new();
+    let chain =
+        String::from_iter((1..40).map(|n| format!("%v{n} = arith.muli %v{}, %v0 : i32\n", n - 1)));
+    let sums =
+        "%c = arith.constant 1 : i32\n%a = arith.addi %x, %c : i32\n%b = arith.addi %a, %c : i32";
+    scratch.write(
+        "in.mlir",
+        format!(
+            "func.func @large(%v0: i32) -> i32 {{\n{chain} return %v39 : i32 }}\n\
+         func.func @small(%x: i32) -> i32 {{\n{sums}\n return %b : i32 }}"
+        ),
+    );
+    let command = llvm("mlir-opt in.mlir --pass-pipeline=builtin.module(func.func(canonicalize))");
+    let table = scratch.run(&["--size=pattern:*"], &command).expect(0).stderr;
+    assert!(table.lines().nth(1).unwrap().ends_with("AddIAddConstant"), "{table}");
+    let report = scratch.report();
+    assert_eq!(["changed", "applied"].map(|metric| report.metric("*", metric)), [Some(1); 2]);
+    assert!(
+        report.metric("*", "size_change").is_some() && report.metric("*", "size_before").is_none()
+    );
+}

@@ -403,3 +403,47 @@ fn rustcs_threads_change_neither_counts_nor_run_numbers() {
         assert!(seen == bytes(&scratch, "liblib.rlib"));
     }
 }
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn only_a_legacy_manager_that_generates_code_is_the_code_generator() {
+    let scratch = sources(22);
+    for (line, expected) in [("opt -codegenprepare -S in.ll", [0, 1]), ("llc in.ll", [1, 0])] {
+        let report = scratch.profile(&["--count=pipeline:*", "--count=*"], &llvm(line));
+        assert_eq!(["codegen", "legacy-passes"].map(|name| report.count(name, "runs")), expected);
+        assert_eq!(report.count("codegenprepare", "runs"), 3);
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 19 and 22"]
+fn every_pass_has_its_class_name_among_its_spellings() {
+    for major in [19, 22] {
+        let report = sources(major).profile(&["--count=*"], &llvm_of(major, "clang -O2 -c in.c"));
+        let names = report.0["names"].as_array().unwrap();
+        let spellings = |name: &str| {
+            let own = names.iter().filter(|entry| entry["name"] == name);
+            let aliases = own.flat_map(|entry| entry["aliases"].as_array().unwrap());
+            Vec::from_iter(aliases.map(|alias| alias.as_str().unwrap()))
+        };
+        assert_eq!(spellings("gvn"), ["GVNPass"]);
+        assert!(matches!(spellings("machine-cse")[..], [title, class]
+            if title.starts_with("Machine Common") && class.starts_with("MachineCSE")));
+        // A pass with no other name goes by its class, or by its title.
+        let all = report.rows("*").into_iter().map(|row| row["name"].as_str().unwrap());
+        let alone = Vec::from_iter(
+            all.filter(|name| spellings(name).is_empty() && !name.ends_with("Pass")),
+        );
+        assert_eq!(alone, [""; 0], "{major}");
+    }
+}
+
+#[test]
+#[ignore = "needs rustc"]
+fn machine_code_is_shown_where_link_time_optimisation_has_inlined_its_getter() {
+    let scratch = Scratch::new();
+    scratch.write("lib.rs", "#[inline(never)] pub fn twice(x: u32) -> u32 { x * 2 }");
+    let command = ["rustc", "-O", "--crate-type=lib", "--emit=asm", "lib.rs"];
+    let report = scratch.profile(&["--size=machine-cse", "--strict"], &command);
+    assert!((2..10).contains(&report.metric("machine-cse@lib::twice", "size_before").unwrap()));
+}

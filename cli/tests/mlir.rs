@@ -232,3 +232,41 @@ fn a_first_run_needs_no_other_program_and_ignores_the_flag_for_headers() {
     let [runs, repeats] = ["runs", "repeats"].map(|field| scratch.report().count("cse", field));
     assert!(runs > 0 && repeats == 2 * runs);
 }
+
+#[test]
+#[ignore = "needs MLIR 22"]
+fn applied_patterns_are_those_that_mlirs_own_listener_hears_of() {
+    let scratch = Scratch::new();
+    let lowered = scratch.plain(&scratch.workload(2, false)[..2]).expect(0).stdout;
+    let sums = "func.func @sums(%x: i32) -> i32 {\n %c = arith.constant 1 : i32\n %z = arith.constant 0 : i32\n\
+        %a = arith.addi %x, %c : i32\n %b = arith.addi %a, %c : i32\n %m = arith.xori %b, %z : i32\n return %m : i32\n}";
+    scratch.write("in.mlir", lowered + sums);
+    let command = |pass: &str| {
+        let (opt, plugin) = (llvm_tool("mlir-opt"), mlir_plugin("listened_patterns.cpp"));
+        let pipeline = format!("--pass-pipeline=builtin.module(lower-affine,{pass})");
+        [opt, plugin, pipeline, "in.mlir".into(), "--mlir-disable-threading".into()]
+    };
+    let heard = scratch.plain(&command("listened")).expect(0).stderr;
+    assert!(heard.lines().any(|line| line.starts_with("applied ")), "{heard}");
+    for pass in ["listened", "canonicalize"] {
+        let flags = ["--time=canonicalize/pattern:*", "--count=fold:*"];
+        let report = scratch.profile(&flags, &command(pass));
+        let mut attempts = 0;
+        for row in report.rows("*").into_iter().filter(|row| row["kind"] == "pattern") {
+            let name = row["name"].as_str().unwrap();
+            for outcome in
+                ["applied", "unapplied"].into_iter().filter(|_| !name.starts_with("unnamed("))
+            {
+                let count =
+                    heard.lines().filter(|line| *line == format!("{outcome} {name}")).count();
+                assert_eq!(report.metric(name, outcome), Some(count as i64), "{outcome} {name}");
+            }
+            let metric = |name| row["metrics"][name].as_i64().unwrap();
+            assert_eq!(metric("unapplied_wall_ns") == metric("wall_ns"), metric("applied") == 0);
+            attempts += metric("applied") + metric("unapplied");
+        }
+        assert_eq!(attempts as usize, heard.lines().count());
+        assert_eq!(report.metric("arith.xori@sums", "applied"), Some(1));
+        assert_eq!(report.metric("func.return@sums", "applied"), Some(0));
+    }
+}

@@ -132,6 +132,16 @@ void actprof_compilation_free(actprof_scope *compilation);
 int actprof_claim(const void *object);
 void actprof_release(const void *object);
 
+/* A mangled name, and its address or NULL. */
+typedef struct actprof_symbol {
+  const char *name;
+  const void *address;
+} actprof_symbol;
+
+/* What actprof::attach of actprof_mlir.h calls. The symbols end with a NULL name.
+ * Returns 1 if the context's actions go through the handlers, and else 0. */
+int actprof_attach_mlir(void *context, const char *version, const actprof_symbol *symbols);
+
 /* Adds to the report: the topic "warning" takes a message, "loss" one that makes
  * the report incomplete, and "environment" a key=value fact. */
 void actprof_note(const char *topic, actprof_text text);

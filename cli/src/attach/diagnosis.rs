@@ -1,10 +1,10 @@
 //! Which hosts a command has, and whether actprof can get into them.
 
 use super::python::Python;
-use super::{Program, cache, survey};
-use actprof_attach::{HostCopy, Loaded};
+use super::{Program, cache, survey, titles};
+use actprof_attach::{Guide, HostCopy, Loaded};
 use actprof_preload::RUNTIME_NAME;
-use actprof_runtime::capi::HOSTS;
+use actprof_runtime::capi::GUIDES;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -36,11 +36,7 @@ pub fn diagnose(name: &OsStr, arguments: &[OsString]) -> Result<Diagnosis> {
     if files[0].survey.uses_actprof || libraries.iter().any(|path| path.ends_with(RUNTIME_NAME)) {
         diagnosis.add("route", "actprof is linked in: use `actprof run`, or set ACTPROF");
     }
-    if files[0].survey.is_static && !files[0].survey.hosts.is_empty() {
-        diagnosis.add(PROBLEM, program.fully_static());
-        return Ok(diagnosis);
-    }
-    diagnosis.examine(&files, "symbols: `actprof run` needs no flag");
+    diagnosis.examine(&files, "");
 
     if let Some(python) = Python::behind(&program.path, arguments) {
         let mut seen = BTreeSet::new();
@@ -62,14 +58,11 @@ pub fn diagnose(name: &OsStr, arguments: &[OsString]) -> Result<Diagnosis> {
             packages.retain(|(package, _)| python.mentions(package));
         }
         for (package, file) in packages {
-            diagnosis.examine(
-                &[file],
-                &format!("symbols, once Python loads {package}: `actprof run` needs no flag"),
-            );
+            diagnosis.examine(&[file], &format!(", once Python loads {package}"));
         }
     }
     if diagnosis.findings.len() == 1 {
-        diagnosis.add("host", "no MLIR and no LLVM in this file or its libraries");
+        diagnosis.add("host", format!("no {} in this file or its libraries", titles()));
         diagnosis.add(
             "route",
             "if it starts or loads a compiler, `actprof list -- COMMAND` shows what is found",
@@ -104,19 +97,43 @@ impl Diagnosis {
     }
 
     /// Says what a process that loaded these files together would find.
-    fn examine(&mut self, files: &[Loaded], route: &str) {
-        for &host in HOSTS {
-            for copy in HostCopy::all(host, files) {
-                let version = copy.version().unwrap_or("of an unknown version");
-                self.add("host", format!("{} {version}, in {}", host.title, copy.path().display()));
+    fn examine(&mut self, files: &[Loaded], when: &str) {
+        if let Some(file) =
+            files.first().filter(|file| file.survey.is_static && !file.survey.hosts.is_empty())
+        {
+            return self.add(PROBLEM, Program { path: file.path.clone() }.fully_static());
+        }
+        for guide in GUIDES {
+            for copy in HostCopy::all(guide.host, files) {
+                let version =
+                    copy.version().map(|version| format!(" {version}")).unwrap_or_default();
+                self.add(
+                    "host",
+                    format!("{}{version}, in {}", guide.host.title, copy.path().display()),
+                );
                 match copy.obstacle() {
                     Some(obstacle) => self.add(PROBLEM, obstacle),
-                    None => {
-                        self.add("route", route);
-                        self.add("ready", "it has every symbol that is needed; its layout is checked as it compiles");
-                    }
+                    None => self.describe(guide, &copy, when),
                 }
             }
         }
+    }
+
+    /// Says what a copy that can be attached to shows.
+    fn describe(&mut self, guide: &Guide, copy: &HostCopy, when: &str) {
+        let route = if copy.is_by_clues() { "strings" } else { "symbols" };
+        self.add("route", format!("{route}{when}: `actprof run` needs no flag"));
+        for (topic, is_found) in [("found", true), ("lacks", false)] {
+            let features =
+                guide.features.iter().filter(|(_, test)| test(&|want| copy.has(want)) == is_found);
+            let names = Vec::from_iter(features.map(|(name, _)| *name));
+            if !names.is_empty() {
+                self.add(topic, names.join("; "));
+            }
+        }
+        if let Some(caveat) = copy.version().and_then(guide.caveat) {
+            self.add("note", caveat);
+        }
+        self.add("ready", "it has all that is needed; its layout is checked as it compiles");
     }
 }

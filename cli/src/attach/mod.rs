@@ -13,6 +13,13 @@ pub use program::Program;
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
 
+/// The kinds of compiler that actprof finds, as in "A, B or C".
+fn titles() -> String {
+    let mut titles: Vec<_> = actprof_runtime::capi::HOSTS.iter().map(|host| host.title).collect();
+    let last = titles.pop().unwrap_or_default();
+    format!("{} or {last}", titles.join(", "))
+}
+
 /// Returns the loader, unless the program is a compiler that nothing can be loaded into.
 pub fn prepare(program: &Program) -> Result<PathBuf> {
     let loader = cache::loader()?;

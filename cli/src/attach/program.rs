@@ -74,8 +74,9 @@ impl Program {
                 format!("{name} has {host} but ran no passes; give it something to compile")
             }
             None => format!(
-                "nothing that {name} started ran passes of MLIR or LLVM; `actprof doctor -- COMPILER` \
-                 says what a compiler has"
+                "nothing that {name} started ran passes of {}; `actprof doctor -- COMPILER` \
+                 says what a compiler has",
+                super::titles()
             ),
         }
     }

@@ -1,28 +1,18 @@
 //! The cache of surveys, which the loader reads too, and `actprof survey`, by which it fills it.
 
 use actprof_attach::unit::function_name;
-use actprof_attach::{Search, Survey};
+use actprof_attach::{Guide, Search, Survey};
 use actprof_core::select::Selector;
 use actprof_native::FUNCTION;
 use actprof_native::symbols::{MAX_FUNCTIONS, function_site, is_helper, recognise};
 use actprof_preload::SURVEYS_NAME;
 use actprof_runtime::FUNCTIONS_SEPARATOR;
-use actprof_runtime::capi::HOSTS;
+use actprof_runtime::capi::{GUIDES, HOSTS};
 use anyhow::{Context, Result};
 use std::fs;
 use std::io::{Write, stdout};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-/// Tools such as llvm-ar have libLLVM too, but call none of these.
-const RUNS_PASSES: [&str; 5] = [
-    "_ZN4llvm11PassBuilder22registerModuleAnalyses",
-    "_ZN4llvm6legacy11PassManager3run",
-    "LLVMRunPasses",
-    "LLVMTargetMachineEmitTo",
-    "LLVMOrcCreateLLJIT",
-];
-const LINKS: &str = "_ZN4llvm3lto3LTO3run";
 
 const OWN_LIBRARIES: [&str; 9] = [
     "ld-linux",
@@ -36,8 +26,8 @@ const OWN_LIBRARIES: [&str; 9] = [
     "vgpreload",
 ];
 
-/// The bytes before the JSON: `enum role` and `enum verdict` of the loader.
-const HEADER_BYTES: usize = 2;
+/// The bytes before the JSON: `enum role` and `enum verdict` of the loader, and a hash of all the rest.
+const HEADER_BYTES: usize = 10;
 const ASK_AGAIN: u8 = b'x';
 
 #[derive(clap::Args)]
@@ -52,18 +42,42 @@ pub struct Args {
 
 impl Args {
     pub fn execute(self) -> Result<u8> {
-        stdout().write_all(&refresh(&self.file, Some(&self.beside), &self.functions)?)?;
+        stdout().write_all(&text(&self.file, Some(&self.beside), &self.functions)?)?;
         Ok(0)
     }
 }
 
 /// The survey of a file, from the cache beside `loader` if it is there.
 pub fn of(file: &Path, loader: Option<&Path>) -> Result<Survey> {
-    let parse =
-        |text: &[u8]| Ok(serde_json::from_slice(text.get(HEADER_BYTES..).unwrap_or_default())?);
-    let cached = loader.and_then(|loader| fs::read(cache_name(file, loader, "")?).ok());
-    let cached = cached.filter(|text| text.get(1) != Some(&ASK_AGAIN));
-    cached.and_then(|text| parse(&text).ok()).map_or_else(|| parse(&refresh(file, loader, "")?), Ok)
+    Ok(serde_json::from_slice(&text(file, loader, "")?[HEADER_BYTES..])?)
+}
+
+/// As the loader's `hash_of`.
+fn hash_of(bytes: impl IntoIterator<Item = u8>) -> u64 {
+    bytes.into_iter().fold(1, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+fn with_header(flags: [u8; 2], json: &[u8]) -> Vec<u8> {
+    [&flags, &hash_of(flags.iter().chain(json).copied()).to_le_bytes()[..], json].concat()
+}
+
+/// What the loader reads. A cached survey serves unless it is damaged, or a debug file has come.
+fn text(file: &Path, loader: Option<&Path>, functions: &str) -> Result<Vec<u8>> {
+    let name = loader.and_then(|loader| cache_name(file, loader, functions));
+    let is_current = |text: &Vec<u8>| {
+        text.split_first_chunk::<HEADER_BYTES>().is_some_and(|(&[role, verdict, ..], json)| {
+            *text == with_header([role, verdict], json)
+                && (verdict != ASK_AGAIN || actprof_symbols::symbol_file(file).is_none())
+        })
+    };
+    if let Some(text) = name.as_ref().and_then(|name| fs::read(name).ok()).filter(is_current) {
+        return Ok(text);
+    }
+    let survey = examine(file, functions)?;
+    let text = with_header([role(&survey), verdict(file, &survey)], &serde_json::to_vec(&survey)?);
+    // A cache that cannot be written only costs time.
+    let _ = name.map(|name| store(&name, &text));
+    Ok(text)
 }
 
 /// As the loader's `cache_path`. The time of the last change tells a new file from an old one in the
@@ -71,9 +85,7 @@ pub fn of(file: &Path, loader: Option<&Path>) -> Result<Survey> {
 fn cache_name(file: &Path, loader: &Path, functions: &str) -> Option<PathBuf> {
     let facts = file.metadata().ok()?;
     let (device, inode, size) = (facts.dev(), facts.ino(), facts.size());
-    let hash = functions
-        .bytes()
-        .fold(0u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let hash = hash_of(functions.bytes());
     let name = format!(
         "{device:x}-{inode:x}-{size:x}-{:x}-{:x}-{hash:x}",
         facts.ctime(),
@@ -82,8 +94,7 @@ fn cache_name(file: &Path, loader: &Path, functions: &str) -> Option<PathBuf> {
     Some(loader.with_file_name(SURVEYS_NAME).join(name))
 }
 
-fn refresh(file: &Path, loader: Option<&Path>, functions: &str) -> Result<Vec<u8>> {
-    let name = loader.and_then(|loader| cache_name(file, loader, functions));
+fn examine(file: &Path, functions: &str) -> Result<Survey> {
     let selectors =
         functions.split_terminator(FUNCTIONS_SEPARATOR).filter(|_| !is_used_by_actprof(file));
     let selectors: Vec<Selector> = selectors.filter_map(|text| text.parse().ok()).collect();
@@ -95,18 +106,15 @@ fn refresh(file: &Path, loader: Option<&Path>, functions: &str) -> Result<Vec<u8
     let known = |symbol: &str| {
         recognise(symbol, || function_name(symbol)).map(|(kind, name)| (kind, name.into()))
     };
+    let imports = GUIDES.iter().flat_map(|guide| [guide.compiler_imports, guide.linker_imports]);
     let search = Search {
         hosts: HOSTS,
-        imports: &[&RUNS_PASSES[..], &[LINKS]].concat(),
+        imports: &Vec::from_iter(imports.flatten().copied()),
         recognise: &|symbol| selected(symbol).or_else(|| known(symbol)),
         is_within_limit: &|kind, count| kind != FUNCTION || count <= MAX_FUNCTIONS,
     };
-    let survey = Survey::of_file(file, &search)
-        .with_context(|| format!("cannot read {}", file.display()))?;
-    let text = [&[role(&survey), verdict(&survey)], &serde_json::to_vec(&survey)?[..]].concat();
-    // A cache that cannot be written only costs time.
-    let _ = name.map(|name| store(&name, &text));
-    Ok(text)
+    Survey::of_file_guided(file, &search, GUIDES)
+        .with_context(|| format!("cannot read {}", file.display()))
 }
 
 /// An action in one of these files would begin while actprof is in the middle of calling it.
@@ -128,29 +136,29 @@ fn store(name: &Path, text: &[u8]) -> Result<()> {
 /// Whether a process with this file is to be restarted under Valgrind.
 fn role(survey: &Survey) -> u8 {
     let imports = |names: &[&str]| survey.imports.iter().any(|name| names.contains(&name.as_str()));
-    let runs_its_own = HOSTS.iter().any(|host| {
-        let found = survey.hosts.get(host.title).filter(|found| found.is_core(host));
-        let is_plain_llvm = host.title == actprof_llvm::HOST.title && !survey.is_program;
-        found.is_some_and(|found| !(is_plain_llvm && found.is_exported))
-    });
-    if imports(&[LINKS]) && survey.is_program {
+    let is_compiler = |guide: &&Guide| {
+        let found = survey.hosts.get(guide.host.title).filter(|found| found.is_core(guide.host));
+        let serves_tools = !guide.compiler_imports.is_empty() && !survey.is_program;
+        found.is_some_and(|found| !(serves_tools && found.is_exported))
+            || imports(guide.compiler_imports)
+    };
+    if survey.is_program && GUIDES.iter().any(|guide| imports(guide.linker_imports)) {
         b'l'
-    } else if runs_its_own || imports(&RUNS_PASSES) {
+    } else if GUIDES.iter().any(is_compiler) {
         b'c'
     } else {
         b'-'
     }
 }
 
-/// A stripped host is surveyed again each time, so that a debug file works as soon as it is there.
-fn verdict(survey: &Survey) -> u8 {
-    let is_blocked = HOSTS.iter().any(|host| {
-        let found = survey.hosts.get(host.title).filter(|found| !found.is_exported);
-        found.is_some_and(|found| {
-            found.symbols.is_empty() || (host.missing)(&|want| found.has(want)).is_some()
+/// The loader asks about a stripped host each time, so that a debug file works as soon as it is there.
+fn verdict(file: &Path, survey: &Survey) -> u8 {
+    let lacks_symbols = HOSTS.iter().any(|host| {
+        survey.hosts.get(host.title).is_some_and(|found| {
+            found.is_by_clues(host) || !found.is_exported && !found.is_enough(host)
         })
     });
-    if is_blocked {
+    if lacks_symbols && actprof_symbols::symbol_file(file).is_none() {
         ASK_AGAIN
     } else if survey.hosts.is_empty() && !has_actions(survey) {
         b'-'

@@ -1,7 +1,6 @@
 //! IREE's library holds MLIR and LLVM 24 with hidden symbols, and a second process loads it.
 
 use super::*;
-use std::collections::BTreeMap;
 use std::fs;
 use support::itt::Recording;
 
@@ -164,4 +163,41 @@ fn it_does_without_inlined_functions_and_says_when_it_is_stripped() {
         matches!(report.warnings()[..], [only] if only.contains("links MLIR and LLVM statically and is stripped")),
         "{report:?}"
     );
+}
+
+#[test]
+#[ignore = "needs IREE"]
+fn a_stripped_copy_shows_and_skips_the_same_passes() {
+    let find = ["-name", "libIREECompiler.so", "-printf", "%h"];
+    let folder =
+        stdout_of(std::process::Command::new("find").arg(installed("iree/lib")).args(find));
+    let copy = with_stripped(&folder, "libIREECompiler.so", "stripped-iree");
+    let scratch = Scratch::new();
+    // The program looks for the library beside its own file, and not beside a link to it.
+    let stripped = [format!("LD_LIBRARY_PATH={copy}"), format!("{folder}/iree-compile")];
+    let stripped =
+        [&["env".into(), stripped[0].clone()], &compile_with(&stripped[1], &[])[..]].concat();
+
+    let flags = ["--count=*:*", "--skip=cse", "--skip=gvn", "--skip=machine-cse", "--count=fold:*"];
+    let (expected, output) = (scratch.profile(&flags, &compile(&[])), module(&scratch));
+    for pass in ["cse", "gvn", "machine-cse"] {
+        assert!(expected.count(pass, "skipped") > 0 && expected.count(pass, "runs") == 0, "{pass}");
+    }
+    let found = scratch.profile(&flags, &stripped);
+    assert!(runs_by_unit(&found) == runs_by_unit(&expected) && module(&scratch) == output);
+    // Only symbols lead to folds, so this shows that the stripped copy was the one that ran.
+    assert!(runs(&expected, "fold", |_| true) > 0 && runs(&found, "fold", |_| true) == 0);
+    assert!(runs(&found, "pattern", |_| true) > 1000);
+}
+
+#[test]
+#[ignore = "needs IREE and LLVM 22"]
+fn machine_code_is_shown_and_saved_ir_goes_to_no_other_version() {
+    let scratch = Scratch::new();
+    let report = scratch.profile(&["--size=greedy", "--dump=gvn#1", "--strict"], &compile(&[]));
+    assert!(report.metric("greedy", "size_before").unwrap() > 0);
+    let script = format!("actprof-out/ir/{}/rerun", scratch.list("actprof-out/ir")[0]);
+    let path = format!("{}:/usr/bin:/bin", llvm_config(22, "--bindir"));
+    let ran = Ran::of(scratch.command("sh").arg(script).env("PATH", path));
+    ran.expect_refusal("this IR is from version 24, but opt is version 22");
 }

@@ -2,6 +2,8 @@
 
 use super::*;
 
+const PACKAGES: &str = "more-compilers/lib/python3.13/site-packages";
+
 fn job(names: &[&str]) -> Vec<String> {
     let (python, script) =
         (installed("more-compilers/bin/python"), repository("cli/tests/fixtures/shipped.py"));
@@ -133,4 +135,153 @@ fn another_rustc_lists_passes_by_rust_function() {
     let report = observe(&scratch, &command);
     assert!(report.count("instcombine@lib::total", "runs") > 0);
     assert_eq!(report.count("x86-isel@lib::total", "runs"), 1);
+}
+
+#[test]
+#[ignore = "needs ci/test-more-compilers"]
+fn stripped_copies_of_three_builds_show_the_same_passes() {
+    for (name, package, library) in [
+        ("triton", "triton", "_C/libtriton.so"),
+        ("llvmlite", "llvmlite", "binding/libllvmlite.so"),
+        ("jax", "jaxlib", "libjax_common.so"),
+    ] {
+        let (scratch, command) = (Scratch::new(), job(&[name]));
+        let (folder, parent) =
+            (installed(&format!("{PACKAGES}/{package}")), format!("stripped-{name}"));
+        std::fs::create_dir_all(format!("{KEPT}/{parent}")).unwrap();
+        let copy = with_stripped(&folder, library, &format!("{parent}/{package}"));
+        let settings = [
+            "env".into(),
+            format!("PYTHONPATH={KEPT}/{parent}"),
+            format!("LD_LIBRARY_PATH={copy}"),
+        ];
+        let stripped = [&settings, &command[..]].concat();
+        let [mut expected, found] =
+            [&command, &stripped].map(|command| runs_by_unit(&observe(&scratch, command)));
+        if name == "jax" {
+            // XLA's own passes have no clues.
+            let before = expected.len();
+            expected.retain(|key, _| found.contains_key(key) || !key[2].starts_with("jit"));
+            assert!(expected.len() < before);
+        }
+        let differing: Vec<_> =
+            expected.iter().filter(|(key, runs)| found.get(*key) != Some(runs)).collect();
+        assert!(differing.is_empty() && found.len() == expected.len(), "{name}: {differing:?}");
+        assert!(found.len() > 100, "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs ci/test-more-compilers"]
+fn heir_is_stripped_and_can_skip_count_and_repeat() {
+    let (scratch, input) = (Scratch::new(), repository("examples/static-opt/input.mlir"));
+    let heir = installed(&format!("{PACKAGES}/heir/heir-opt"));
+    let command = |passes| {
+        let pipeline = format!("--pass-pipeline=builtin.module(func.func({passes}))");
+        [heir.clone(), input.display().to_string(), pipeline]
+    };
+    let (both, plain) =
+        (command("cse,canonicalize"), |passes| scratch.plain(&command(passes)).stdout);
+    assert_eq!(observe(&scratch, &both).count("cse@identity", "runs"), 1);
+    let flags = ["--skip=cse", "--instructions=canonicalize", "--repeat=canonicalize=2"];
+    let alone = [&both[..], &["--mlir-disable-threading".into()]].concat();
+    assert_eq!(scratch.run(&flags, &alone).expect(0).stdout, plain("canonicalize"));
+    assert_ne!(plain("canonicalize"), plain("cse,canonicalize"));
+    let report = scratch.report();
+    assert!(report.metric("canonicalize@identity", "instructions").unwrap() > 1000);
+    assert!(report.count("canonicalize", "repeats") > 0);
+    let doctor = scratch.actprof(&["doctor", "--", &heir]).expect(0).stdout;
+    assert!(doctor.contains("route    strings") && doctor.contains("lacks    folds"), "{doctor}");
+}
+
+#[test]
+#[ignore = "needs ci/test-more-compilers"]
+fn halide_is_stripped_and_can_skip_and_count() {
+    let (scratch, halide) = (Scratch::new(), job(&["halide"]));
+    let report = observe(&scratch, &halide);
+    assert!(report.count("instcombine@ramp", "runs") > 0);
+    assert_eq!(report.count("x86-isel@ramp", "runs"), 1);
+    let flags = ["--skip=instcombine", "--skip=machine-cse", "--instructions=greedy", "--strict"];
+    assert_ne!(scratch.run(&flags, &halide).expect(0).stdout, scratch.plain(&halide).stdout);
+    let report = scratch.report();
+    assert!(["instcombine", "machine-cse"].iter().all(|pass| report.count(pass, "skipped") > 0));
+    assert!(report.metric("greedy@ramp", "instructions").unwrap() > 1000);
+}
+
+#[test]
+#[ignore = "needs ci/test-more-compilers"]
+fn skipping_a_pass_of_xla_equals_its_own_flag() {
+    let (scratch, command) = (Scratch::new(), job(&["xla"]));
+    let plain = scratch.plain(&command).expect(0).stdout;
+    let report = observe(&scratch, &command);
+    assert!(report.count("algsimp@jit_twice", "runs") > 0 && report.count("x86-isel", "runs") > 0);
+    assert!(runs(&report, "pipeline", |name| name == "simplification") > 0);
+    for (selector, pass) in [("algsimp", "algsimp"), ("hlo-cse", "cse"), ("fusion", "fusion")] {
+        let flag = ["env".into(), format!("XLA_FLAGS=--xla_disable_hlo_passes={pass}")];
+        let disabled = scratch.plain(&[&flag, &command[..]].concat()).expect(0).stdout;
+        assert_ne!(disabled, plain, "{pass}");
+        assert_eq!(
+            scratch.run(&["--skip", selector], &command).expect(0).stdout,
+            disabled,
+            "{pass}"
+        );
+    }
+    let skipped = scratch.run(&["--skip=hlo-*"], &command).expect(0).stdout;
+    assert!(skipped != plain && skipped.lines().last() == plain.lines().last());
+}
+
+#[test]
+#[ignore = "needs ci/test-more-compilers"]
+fn versions_20_and_21_show_the_passes_that_they_list_and_skip_them() {
+    for major in [20, 21] {
+        let (scratch, tool) =
+            (Scratch::new(), |name: &str| installed(&format!("llvm-{major}/bin/{name}")));
+        scratch.write("in.c", "int f(int *p, int c) { int x = 0; if (c) x = *p; return x + *p; }");
+        let clang = [
+            &tool(&format!("clang-{major}")),
+            "-O2",
+            "-S",
+            "-o-",
+            "in.c",
+            "-Xclang",
+            "-fdebug-pass-manager",
+        ];
+        let (clang, listing) = (clang.map(String::from), scratch.plain(&clang).expect(0).stderr);
+        let report = observe(&scratch, &clang);
+        let listed = listing.matches("Running pass: InstCombinePass on f").count() as u64;
+        assert!(listed > 0 && report.count("instcombine@f", "runs") == listed, "{major}");
+        assert_eq!(report.count("x86-isel@f", "runs"), 1);
+        let doctor = scratch.actprof(&["doctor", "--", &clang[0]]).expect(0).stdout;
+        assert_eq!(report.rows("Frontend").is_empty(), doctor.contains("no phases"), "{major}");
+        let report = scratch.profile(&["--skip=machine-cse", "--size=greedy", "--strict"], &clang);
+        assert!(
+            report.count("machine-cse", "skipped") > 0
+                && report.metric("greedy", "size_after") > Some(0)
+        );
+
+        let input = repository("examples/static-opt/input.mlir").display().to_string();
+        let opt = |passes: &[&str]| {
+            [&[&*tool("mlir-opt"), &input], passes]
+                .concat()
+                .into_iter()
+                .map(String::from)
+                .collect::<Vec<_>>()
+        };
+        let flags = ["--skip=cse", "--repeat=canonicalize=2", "--count=pattern:*", "--strict"];
+        let ran = scratch.run(&flags, &opt(&["--cse", "--canonicalize"])).expect(0);
+        assert_eq!(ran.stdout, scratch.plain(&opt(&["--canonicalize"])).stdout);
+        assert!(scratch.report().metric("*", "unapplied") > Some(0), "{major}");
+    }
+}
+
+#[test]
+#[ignore = "needs ci/test-more-compilers"]
+fn a_second_gcc_and_its_fortran_show_and_skip_their_passes() {
+    let driver = |name| installed(&format!("gcc-15/bin/x86_64-conda-linux-gnu-{name}"));
+    gcc::expect_names_and_skips_of(&driver("gcc"));
+    let scratch = Scratch::new();
+    scratch.write("in.f90", "integer function twice(n)\n  twice = n + n\nend function\n");
+    let report =
+        observe(&scratch, &[&driver("gfortran"), "-O2", "-S", "-o-", "in.f90"].map(String::from));
+    assert_eq!(["rtl-expand@twice_", "frontend"].map(|row| report.count(row, "runs")), [1, 1]);
 }

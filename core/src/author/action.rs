@@ -50,9 +50,15 @@ pub struct Action<'a> {
     pub(crate) stack: Option<&'a Stack>,
     pub(crate) ir: Option<&'a dyn Ir>,
     pub(crate) is_piece: bool,
+    pub(crate) applied: Option<bool>,
 }
 
 impl<'a> Action<'a> {
+    /// The metric that counts the attempts that [succeeded](Self::applied). The stack records it.
+    pub const APPLIED: &'static str = "applied";
+    /// The metric that counts the others.
+    pub const UNAPPLIED: &'static str = "unapplied";
+
     /// An action outside any stack, for an adapter that calls a handler by itself. Nothing encloses
     /// it, and it has no run number.
     pub fn detached(
@@ -63,7 +69,18 @@ impl<'a> Action<'a> {
         is_extra: bool,
     ) -> Self {
         let scope = is_extra.then(Scope::extra);
-        Self { site, unit, scope, hints, sink, ticket: 0, stack: None, ir: None, is_piece: false }
+        Self {
+            site,
+            unit,
+            scope,
+            hints,
+            sink,
+            ticket: 0,
+            stack: None,
+            ir: None,
+            is_piece: false,
+            applied: None,
+        }
     }
 
     /// Its kind and name.
@@ -102,6 +119,12 @@ impl<'a> Action<'a> {
     #[inline]
     pub fn is_piece(&self) -> bool {
         self.is_piece
+    }
+
+    /// In `end`, whether this attempt of a pattern or the like succeeded. `None` for other actions.
+    #[inline]
+    pub fn applied(&self) -> Option<bool> {
+        self.applied
     }
 
     /// Adds to a metric of this action's row. Call it from `begin` or `end`.

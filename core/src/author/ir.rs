@@ -13,6 +13,12 @@ pub trait Ir: Sync {
     /// The IR as a file that stands alone.
     fn text(&self, moment: Moment) -> Option<IrText>;
 
+    /// Whether this is the IR around what the action works on, as a pattern shows its whole function.
+    /// Its size then says nothing of the action's input.
+    fn is_surrounding(&self) -> bool {
+        false
+    }
+
     /// Shell commands that run this action on the file `$input`, which holds [`Self::text`] from
     /// before it, and print the result. `$OPT` replaces their tool.
     fn rerun(&self) -> Option<String> {

@@ -32,6 +32,7 @@ pub struct Open<'a, H: Deref<Target = Hook>> {
     saved: bool,
     succeeded: bool,
     exit: Option<Exit>,
+    applied: Option<bool>,
 }
 
 impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
@@ -70,8 +71,21 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
     #[inline]
     fn new(hook: H, unit: Unit<'a>, scope: Option<Scope>, selected: u64) -> Self {
         let (hints, begun, ticket, entered, exit) = (Hints::default(), None, 0, None, None);
-        let (saved, succeeded) = (false, false);
-        Self { hints, hook, unit, scope, selected, begun, ticket, entered, saved, succeeded, exit }
+        let (saved, succeeded, applied) = (false, false, None);
+        Self {
+            hints,
+            hook,
+            unit,
+            scope,
+            selected,
+            begun,
+            ticket,
+            entered,
+            saved,
+            succeeded,
+            exit,
+            applied,
+        }
     }
 
     /// The scope of the actions nested in this one, if any handler needs it.
@@ -134,6 +148,12 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
         attempt::begin(&self.hook, &action, self.selected, begun);
     }
 
+    /// Says, before [`Self::end`], whether an attempt of a pattern or the like succeeded.
+    #[inline(always)]
+    pub fn set_applied(&mut self, applied: Option<bool>) {
+        self.applied = applied;
+    }
+
     /// Calls the handlers' `end`, innermost first.
     #[inline(always)]
     pub fn end(&mut self, outcome: Outcome) {
@@ -146,8 +166,11 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
         let _bookkeeping = Bookkeeping::start();
         if let Some(begun) = &mut self.begun {
             let mut action = view(&self.hook, &self.unit, self.scope.as_ref(), &self.hints);
-            (action.ticket, action.ir) = (self.ticket, ir);
+            (action.ticket, action.ir, action.applied) = (self.ticket, ir, self.applied.take());
             attempt::end(&self.hook.stack.0, &action, begun, outcome);
+            if let Some(applied) = action.applied.filter(|_| !action.is_extra()).map(i64::from) {
+                action.record_all(&[(Action::APPLIED, applied), (Action::UNAPPLIED, 1 - applied)]);
+            }
             self.begun = None;
             self.succeeded = outcome == Outcome::Done;
             action.sink.ended(&action);
@@ -214,6 +237,7 @@ pub(super) fn view<'a>(
         stack: Some(&hook.stack),
         ir: None,
         is_piece: false,
+        applied: None,
     }
 }
 

@@ -35,6 +35,20 @@ pub fn dispatch_showing<R>(
     ir: Option<&dyn Ir>,
     body: impl FnOnce() -> R,
 ) -> Option<R> {
+    dispatch_attempt(stack, hook, scope, name, ir, body, |_| None)
+}
+
+/// As [`dispatch_showing`], for an attempt to rewrite the IR. `applied` says whether it succeeded.
+#[inline(always)]
+pub fn dispatch_attempt<R>(
+    stack: &Stack,
+    hook: &Hook,
+    scope: Option<&Scope>,
+    name: impl FnOnce() -> Name,
+    ir: Option<&dyn Ir>,
+    body: impl FnOnce() -> R,
+    applied: impl FnOnce(&R) -> Option<bool>,
+) -> Option<R> {
     if !hook.is_watched() {
         return Some(body());
     }
@@ -49,6 +63,7 @@ pub fn dispatch_showing<R>(
                 open.start_showing(ir);
             });
             let result = body();
+            open.set_applied(applied(&result));
             contain(stack, || open.end_showing(Outcome::Done, ir));
             Some(result)
         }

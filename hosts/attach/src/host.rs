@@ -10,7 +10,8 @@ pub struct Host {
     pub title: &'static str,
     /// How its mangled names start. A file that imports one has the host from a shared library.
     pub namespace: &'static str,
-    /// Text that its pass manager holds even where there are no symbols.
+    /// Text that its pass manager holds even where there are no symbols. If it is empty, a copy
+    /// without symbols goes unmentioned.
     pub signature: &'static str,
     /// What stands before its version number among its constants.
     pub version_prefix: &'static str,
@@ -36,7 +37,8 @@ pub type Has<'a> = &'a dyn Fn(&Want) -> bool;
 pub struct Want {
     /// Its name in messages and surveys.
     pub name: &'static str,
-    /// Its mangled spellings of 16 bytes or more, the best first. One that ends in `*` matches whatever it starts.
+    /// Its mangled spellings, the best first. One that has 16 bytes or more before a final `*` matches
+    /// whatever it starts.
     pub symbols: &'static [&'static str],
     /// What is done with it.
     pub usage: Use,
@@ -53,12 +55,13 @@ pub enum Use {
     MayRedirect,
 }
 
-/// Declares [`Want`]s, and `WANTS` as the list of them all.
+/// Declares [`Want`]s, and `WANTS` as the list of them all. One without symbols is found only by a
+/// [`Clue`](crate::Clue).
 #[macro_export]
 macro_rules! wants {
-    ($($(#[$doc:meta])* $id:ident: $usage:ident $name:literal = $($symbol:literal)|+;)*) => {
+    ($($(#[$doc:meta])* $id:ident: $usage:ident $name:literal $(= $($symbol:literal)|+)?;)*) => {
         $($(#[$doc])* pub static $id: $crate::Want =
-            $crate::Want { name: $name, symbols: &[$($symbol),+], usage: $crate::Use::$usage };)*
+            $crate::Want { name: $name, symbols: &[$($($symbol),+)?], usage: $crate::Use::$usage };)*
         pub static WANTS: &[&$crate::Want] = &[$(&$id),*];
     };
 }

@@ -1,11 +1,15 @@
 //! One copy of a host in the running process.
 
-use crate::{Host, HostCopy, Loaded, Runtime, Want};
+use crate::{Host, HostCopy, Loaded, Runtime, Use, Want, code};
 use actprof_core::{Bookkeeping, Stack};
 use actprof_patch::{Function, Intercept, Prologue, Segments, redirect};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// What works on a compiler whose passes are out of reach, as the end of a sentence.
+pub(crate) const WHAT_STILL_WORKS: &str = "measure it without passes: --flamegraph 'process:*' \
+    samples the whole process, and --time 'fn:NAME' times a function that it exports";
 
 /// Something about a host that is not as actprof needs it, as the end of a sentence.
 #[derive(Debug)]
@@ -63,6 +67,30 @@ impl Library {
             stack: OnceLock::new(),
             has_failed: false.into(),
         }
+    }
+
+    /// A copy whose compiler has handed over the addresses of these symbols.
+    pub fn handed_over(
+        runtime: &'static Runtime,
+        host: &'static Host,
+        version: &str,
+        symbols: &[(&str, usize)],
+    ) -> &'static Self {
+        let find = |&want: &&'static Want| {
+            let address = |name: &&str| symbols.iter().find(|symbol| symbol.0 == *name);
+            let address = want.symbols.iter().find_map(address)?.1;
+            let plan = || Prologue::plan(&code::of(Function(address), usize::MAX)).ok();
+            Some((want, address, (want.usage != Use::Address).then(plan).flatten()))
+        };
+        Box::leak(Box::new(Self {
+            host,
+            path: std::env::current_exe().unwrap_or_default(),
+            version: Some(version.into()),
+            symbols: host.wants.iter().filter_map(find).collect(),
+            runtime,
+            stack: OnceLock::new(),
+            has_failed: false.into(),
+        }))
     }
 
     fn symbol(&self, want: &Want) -> Option<&(&'static Want, usize, Option<Prologue>)> {
@@ -124,7 +152,7 @@ impl Library {
             let version = self.version().map(|version| format!(" {version}")).unwrap_or_default();
             let message = format!(
                 "{}{version} in {} ran on with no handler, not even --skip: {reason}; try a newer \
-                 actprof, or link actprof in (docs/hosts.md)",
+                 actprof, or {WHAT_STILL_WORKS}",
                 self.host.title,
                 self.path.display()
             );

@@ -70,6 +70,16 @@ impl Found {
         (host.is_core)(&|want| self.has(want))
     }
 
+    /// Whether the file alone has all that attaching to the host needs.
+    pub fn is_enough(&self, host: &Host) -> bool {
+        self.is_core(host) && (host.missing)(&|want| self.has(want)).is_none()
+    }
+
+    /// Whether it has something that only a [`Clue`](crate::Clue) can find.
+    pub fn is_by_clues(&self, host: &Host) -> bool {
+        host.wants.iter().any(|want| want.symbols.is_empty() && self.has(want))
+    }
+
     /// Whether passes run in this file's code, as opposed to its having some helper of the host's.
     pub fn runs_passes(&self, host: &Host) -> bool {
         self.symbols.is_empty()

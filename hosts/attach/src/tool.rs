@@ -23,6 +23,23 @@ pub fn choose(names: &[&str], library: &Path, fallback: &str) -> String {
     format!("tool=${{OPT:-{}}}\n", quoted(&tool))
 }
 
+/// Shell lines that keep `tool` from being of another major version than the host, whose IR it would
+/// misread. They try the name with that version's suffix, as Debian installs it, and else give up.
+pub fn require_version(name: &str, version: Option<&str>) -> String {
+    let Some((major, _)) = version.and_then(|version| version.split_once('.')) else {
+        return String::new();
+    };
+    format!(
+        "found=$(\"$tool\" --version 2>/dev/null | sed -n 's/.*LLVM version \\([0-9]*\\).*/\\1/p')\n\
+         if [ -z \"${{OPT:-}}\" ] && [ \"${{found:-{major}}}\" != {major} ]; then\n  \
+         other=$tool\n  \
+         tool=$(command -v {name}-{major}) || {{\n    \
+         echo \"this IR is from version {major}, but $other is version $found; set OPT to a tool of \
+         version {major}, or to this one to try it anyway\" >&2\n    \
+         exit 2\n  }}\nfi\n"
+    )
+}
+
 /// This process's arguments. A library cannot count on being given them.
 pub fn arguments() -> Vec<String> {
     let line = std::fs::read("/proc/self/cmdline").unwrap_or_default();

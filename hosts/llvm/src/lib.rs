@@ -11,7 +11,7 @@
 mod attached;
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-pub use attached::HOST;
+pub use attached::{GUIDE, HOST};
 
 /// The C++ files that a compiler has to build. There are none.
 #[deprecated = "attaching to LLVM needs no C++; see `HOST`"]

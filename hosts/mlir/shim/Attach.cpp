@@ -1,143 +1,75 @@
-// Puts a Dispatcher into a context's one handler slot, beside the host's own handler.
-#include "llvm/Config/llvm-config.h"
-
-#if (LLVM_VERSION_MAJOR < 19 || LLVM_VERSION_MAJOR > 22) && !defined(ACTPROF_ANY_MLIR)
-#error "actprof supports MLIR 19 to 22; define ACTPROF_ANY_MLIR to try another version"
-#endif
-
+// Hands actprof's runtime the addresses in MLIR that it would otherwise find in a symbol table.
 #include "actprof_mlir.h"
 
-#include "Dispatcher.h"
-
+#include "actprof.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectRegistry.h"
+#include "mlir/IR/MLIRContext.h"
+#include "llvm/Config/llvm-config.h"
 
-#include <cstring>
-#include <memory>
-#include <optional>
+// Several are private to MLIR, or have a spelling for each version, so they go by their mangled
+// names. The references are weak: what this build lacks is null, and costs at most one feature.
+// clang-format off
+#define ACTPROF_SYMBOLS(EACH) \
+  EACH("_ZN4mlir11MLIRContext16hasActionHandlerEv") \
+  EACH("_ZN4mlir11MLIRContext23isMultithreadingEnabledEv") \
+  EACH("_ZTVN4mlir19PassExecutionActionE") \
+  EACH("_ZNK4mlir19PassExecutionAction5printERN4llvm11raw_ostreamE") \
+  EACH("_ZTVN4mlir6detail17OpToOpPassAdaptorE") \
+  EACH("_ZNK4mlir6detail17OpToOpPassAdaptor20getDependentDialectsERNS_15DialectRegistryE") \
+  EACH("_ZN4mlir6detail17OpToOpPassAdaptor14runOnOperationEv") \
+  EACH("_ZTVN4mlir13OperationName19UnregisteredOpModelE") \
+  EACH("_ZN4mlir13OperationName19UnregisteredOpModel15getInherentAttrEPNS_9OperationEN4llvm9StringRefE") \
+  EACH("_ZNK4mlir13OpPassManager20getDependentDialectsERNS_15DialectRegistryE") \
+  EACH("_ZN4mlir13OpPassManagerD1Ev") \
+  EACH("_ZN4mlir13OpPassManagerD2Ev") \
+  EACH("_ZN4mlir9Operation4foldERN4llvm15SmallVectorImplINS_12OpFoldResultEEE") \
+  EACH("_ZN4mlir9Operation4foldEN4llvm8ArrayRefINS_9AttributeEEERNS1_15SmallVectorImplINS_12OpFoldResultEEE") \
+  EACH("_ZN4mlir25ParallelDiagnosticHandlerC1EPNS_11MLIRContextE") \
+  EACH("_ZN4mlir25ParallelDiagnosticHandlerC2EPNS_11MLIRContextE") \
+  EACH("_ZN4mlir25ParallelDiagnosticHandlerD1Ev") \
+  EACH("_ZN4mlir25ParallelDiagnosticHandlerD2Ev") \
+  EACH("_ZN4mlir25ParallelDiagnosticHandler19setOrderIDForThreadEm") \
+  EACH("_ZN4mlir25ParallelDiagnosticHandler21eraseOrderIDForThreadEv") \
+  EACH("_ZN4mlir20OperationFingerPrintC1EPNS_9OperationEb") \
+  EACH("_ZN4mlir20OperationFingerPrintC2EPNS_9OperationEb") \
+  EACH("_ZN4mlir9Operation5printERN4llvm11raw_ostreamERKNS_15OpPrintingFlagsE") \
+  EACH("_ZN4mlir15OpPrintingFlagsC1Ev") \
+  EACH("_ZN4mlir15OpPrintingFlagsC2Ev") \
+  EACH("_ZN4mlir15OpPrintingFlags18printGenericOpFormEb") \
+  EACH("_ZNK4mlir9Attribute5printERN4llvm11raw_ostreamEb") \
+  EACH("_ZN4mlir4Pass22printAsTextualPipelineERN4llvm11raw_ostreamEb") \
+  EACH("_ZN4mlir4Pass22printAsTextualPipelineERN4llvm11raw_ostreamE") \
+  EACH("_ZN4mlir9Operation5eraseEv") \
+  EACH("_ZN4mlir5Block5eraseEv") \
+  EACH("_ZN4mlir6Region17dropAllReferencesEv") \
+  EACH("_ZN4mlir11SymbolTable19setSymbolVisibilityEPNS_9OperationENS0_10VisibilityE") \
+  EACH("_ZN4mlir6verifyEPNS_9OperationEb") \
+  EACH("_ZN4mlir9Operation5cloneENS0_12CloneOptionsE") \
+  EACH("_ZN4mlir9Operation5cloneERKNS0_12CloneOptionsE") \
+  EACH("_ZN4mlir9Operation12CloneOptions3allEv") \
+  EACH("_ZN4mlir9Operation7destroyEv") \
+  EACH("_ZN4mlir6detail17NestedAnalysisMap10invalidateERKNS0_17PreservedAnalysesE") \
+  EACH("_ZN4mlir6detail20DiagnosticEngineImpl4emitEONS_10DiagnosticE") \
+  EACH("_ZN4mlir16DiagnosticEngine4emitEONS_10DiagnosticE")
+// clang-format on
+
+// The table is in assembly because a declaration in C++ would clash with MLIR's own. It is writable
+// data, so each address is the symbol's own and not an entry of the procedure linkage table.
+#define ACTPROF_ENTRY(symbol)                                                                      \
+  ".pushsection .rodata\n1: .asciz \"" symbol "\"\n.popsection\n"                                  \
+  ".weak " symbol "\n.quad 1b, " symbol "\n"
+#define ACTPROF_TABLE ".globl actprof_mlir_symbols\n.hidden actprof_mlir_symbols\n"
+asm(".pushsection .data\n.balign 8\n" ACTPROF_TABLE
+    "actprof_mlir_symbols:\n" ACTPROF_SYMBOLS(ACTPROF_ENTRY) ".quad 0, 0\n.popsection");
+
+extern "C" [[gnu::visibility("hidden")]] const actprof_symbol actprof_mlir_symbols[];
 
 namespace actprof {
-namespace {
-
-using Handler = mlir::MLIRContext::HandlerTy;
-
-Handler &handlerAt(mlir::MLIRContext &context, size_t offset) {
-  return *reinterpret_cast<Handler *>(reinterpret_cast<char *>(&context.getImpl()) + offset);
-}
-
-void probe(Dispatcher::Body body, const mlir::tracing::Action &) { body(); }
-
-/// Where the first `size` bytes of `object` hold the address of `probe`.
-std::optional<size_t> findProbe(const void *object, size_t size) {
-  auto *address = &probe;
-  const void *found = memmem(object, size, static_cast<const void *>(&address), sizeof address);
-  if (!found)
-    return std::nullopt;
-  return static_cast<const char *>(found) - static_cast<const char *>(object);
-}
-
-/// A context has no getter for its handler, and keeps it near the start of its private part.
-std::optional<size_t> findSlotIn(mlir::MLIRContext &context) {
-  constexpr size_t searched = 128;
-  Handler sample = &probe;
-  context.registerActionHandler(sample);
-  std::optional<size_t> inHandler = findProbe(&sample, sizeof sample);
-  std::optional<size_t> inContext = findProbe(&context.getImpl(), searched);
-  if (!inHandler || !inContext || *inContext < *inHandler)
-    return std::nullopt;
-  size_t offset = *inContext - *inHandler;
-  handlerAt(context, offset) = nullptr;
-  return context.hasActionHandler() ? std::nullopt : std::optional(offset);
-}
-
-/// A registry's extension attaches to every new context, and must leave out the one below.
-thread_local bool isProbing = false;
-
-/// Experiments on a context of our own, so that a wrong guess cannot harm the host's.
-std::optional<size_t> findSlot() {
-  // Claimed before it exists, so that the preloaded attachment leaves it alone too.
-  alignas(mlir::MLIRContext) char storage[sizeof(mlir::MLIRContext)];
-  actprof_claim(storage);
-  isProbing = true;
-  auto *context = new (storage) mlir::MLIRContext(mlir::MLIRContext::Threading::DISABLED);
-  isProbing = false;
-  std::optional<size_t> offset = findSlotIn(*context);
-  context->~MLIRContext();
-  actprof_release(storage);
-  return offset;
-}
-
-/// The hold on a context, which keeps any other attachment out of it.
-struct Attachment {
-  Attachment(mlir::MLIRContext &context, Handler &slot)
-      : context(context), slot(slot), dispatcher(context) {}
-  ~Attachment() { actprof_release(&context); }
-
-  mlir::MLIRContext &context;
-  Handler &slot;
-  Dispatcher dispatcher;
-};
-
-class ContextHandler {
-public:
-  /// Takes the slot, along with whatever is in it.
-  static void install(std::shared_ptr<Attachment> attachment) {
-    mlir::MLIRContext &context = attachment->context;
-    ContextHandler handler;
-    handler.hostHandler = std::move(attachment->slot);
-    handler.attachment = std::move(attachment);
-    context.registerActionHandler(std::move(handler));
-  }
-
-  ContextHandler(const ContextHandler &) = default;
-  ContextHandler(ContextHandler &&) = default;
-
-  /// A host that registers a handler after ours, as MlirOptMain does for its logging, drops ours.
-  /// This library's std::function holds the new one by then, so we can go back in beside it.
-  /// When the context itself is being destroyed, the slot still holds us.
-  ~ContextHandler() { // NOLINT(bugprone-exception-escape)
-#if _GLIBCXX_RELEASE >= 11
-    if (attachment.use_count() == 1 && !attachment->slot.target<ContextHandler>())
-      install(std::move(attachment));
-#endif
-  }
-
-  /// The host's goes outside, so that its logging is not measured.
-  void operator()(Dispatcher::Body body, const mlir::tracing::Action &action) const {
-    if (hostHandler)
-      hostHandler([&] { attachment->dispatcher.dispatch(body, action); }, action);
-    else
-      attachment->dispatcher.dispatch(body, action);
-  }
-
-private:
-  ContextHandler() = default;
-
-  Handler hostHandler;
-  std::shared_ptr<Attachment> attachment;
-};
-
-void note(const char *topic, const char *text) { actprof_note(topic, actprof_c_text(text)); }
-
-} // namespace
 
 bool attach(mlir::MLIRContext &context, const char *flags) {
-  if (isProbing || actprof_start(ACTPROF_ABI, flags) != 1)
-    return false;
-  static const std::optional<size_t> slotOffset = findSlot();
-  if (!slotOffset) {
-    note("loss", "this MLIR keeps its action handler where actprof cannot share it, so nothing "
-                 "was handled; use MLIR 19 to 22");
-    return false;
-  }
-  // Two threads may run pass managers of one context.
-  static std::mutex mutex;
-  std::lock_guard<std::mutex> lock(mutex);
-  if (actprof_claim(&context)) {
-    ContextHandler::install(std::make_shared<Attachment>(context, handlerAt(context, *slotOffset)));
-    note("environment", "mlir=" LLVM_VERSION_STRING);
-  }
-  return true;
+  return actprof_start(ACTPROF_ABI, flags) == 1 &&
+         actprof_attach_mlir(&context, LLVM_VERSION_STRING, actprof_mlir_symbols) == 1;
 }
 
 bool attach(mlir::DialectRegistry &registry, const char *flags) {

@@ -13,10 +13,11 @@
 #define PROGRAM_NAME "actprof"
 #define SURVEYS_NAME "surveys"
 
-/* A survey starts with a role and a verdict, which cli/src/attach/survey.rs writes. */
+/* A survey starts with a role, a verdict and a hash of all the rest, which
+ * cli/src/attach/survey.rs writes. */
 enum role { ROLE_NONE = '-', ROLE_COMPILER = 'c', ROLE_LINKER = 'l' };
 enum verdict { VERDICT_NO_HOST = '-', VERDICT_HOST = 'h', VERDICT_ASK_AGAIN = 'x' };
-enum { SURVEY_HEADER = 2 };
+enum { SURVEY_HASH = 2, SURVEY_HEADER = 10 };
 
 /* A loaded file that holds a host, as runtime/src/capi/attach.rs takes it. */
 struct host_file {

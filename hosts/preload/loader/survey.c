@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -21,13 +22,27 @@ const char *function_selectors(void) {
   return selectors ? selectors : "";
 }
 
+/* Start with a hash of 1. It is hash_of in cli/src/attach/survey.rs. */
+static unsigned long hash_of(unsigned long hash, const char *bytes, size_t size) {
+  for (size_t at = 0; at < size; at++)
+    hash = (hash ^ (unsigned char)bytes[at]) * 0x100000001b3;
+  return hash;
+}
+
+/* A cache that was restored badly has files that are short or hold zeros. */
+static bool is_whole(const char *survey, size_t size) {
+  if (size < SURVEY_HEADER)
+    return false;
+  unsigned long hash = hash_of(1, survey, SURVEY_HASH);
+  hash = hash_of(hash, survey + SURVEY_HEADER, size - SURVEY_HEADER);
+  return memcmp(&hash, survey + SURVEY_HASH, sizeof hash) == 0;
+}
+
 /* The name is that of cache_name in cli/src/attach/survey.rs. */
 static bool cache_path(char path[PATH_MAX], const char *file) {
   struct stat facts;
   char name[128];
-  unsigned long hash = 0;
-  for (const char *next = function_selectors(); *next; next++)
-    hash = (hash ^ (unsigned char)*next) * 0x100000001b3;
+  unsigned long hash = hash_of(1, function_selectors(), strlen(function_selectors()));
   return stat(file, &facts) == 0 &&
          snprintf(name, sizeof name, SURVEYS_NAME "/%lx-%lx-%lx-%lx-%lx-%lx", facts.st_dev,
                   facts.st_ino, facts.st_size, facts.st_ctim.tv_sec, facts.st_ctim.tv_nsec,
@@ -78,9 +93,9 @@ size_t read_survey(const char *file, bool is_wanted, char *buffer, size_t capaci
   char path[PATH_MAX];
   if (!cache_path(path, file))
     return 0;
-  size_t size = read_all(open(path, O_RDONLY | O_CLOEXEC), buffer, capacity);
-  bool is_cached = size >= SURVEY_HEADER;
-  if (is_cached ? buffer[1] == VERDICT_ASK_AGAIN : is_wanted)
+  int cached = open(path, O_RDONLY | O_CLOEXEC);
+  size_t size = read_all(cached, buffer, capacity);
+  if (cached < 0 ? is_wanted : !is_whole(buffer, size) || buffer[1] == VERDICT_ASK_AGAIN)
     size = read_all(run_program(file), buffer, capacity);
   return size;
 }

@@ -24,6 +24,9 @@ use std::sync::Arc;
 pub const SIZE_BEFORE: &str = "size_before";
 /// Operations or instructions after the action, summed over its runs.
 pub const SIZE_AFTER: &str = "size_after";
+/// What an action that shows only the IR around it, such as a pattern, has added to that IR. It takes
+/// the place of the other two sizes.
+pub const SIZE_CHANGE: &str = "size_change";
 /// The runs that changed the IR.
 pub const CHANGED: &str = "changed";
 /// Other handlers' metrics, each with the name of its share in runs that changed nothing.
@@ -44,6 +47,7 @@ struct Run {
 struct Shape {
     size: i64,
     fingerprint: u64,
+    is_surrounding: bool,
 }
 
 fn identity(action: &Action) -> usize {
@@ -52,7 +56,11 @@ fn identity(action: &Action) -> usize {
 
 fn shape(action: &Action) -> Option<Shape> {
     action.with_ir(|ir| {
-        Some(Shape { size: ir.size()?.try_into().ok()?, fingerprint: ir.fingerprint()? })
+        Some(Shape {
+            size: ir.size()?.try_into().ok()?,
+            fingerprint: ir.fingerprint()?,
+            is_surrounding: ir.is_surrounding(),
+        })
     })
 }
 
@@ -83,8 +91,11 @@ impl Handler for Size {
             ));
         };
         let is_changed = before.fingerprint != after.fingerprint;
-        action.record(SIZE_BEFORE, before.size);
-        action.record(SIZE_AFTER, after.size);
+        if before.is_surrounding {
+            action.record(SIZE_CHANGE, after.size - before.size);
+        } else {
+            action.record_all(&[(SIZE_BEFORE, before.size), (SIZE_AFTER, after.size)]);
+        }
         action.record(CHANGED, is_changed.into());
         for ((_, share), cost) in UNCHANGED.into_iter().zip(costs) {
             cost.inspect(|&cost| action.record(share, if is_changed { 0 } else { cost }));

@@ -1,6 +1,6 @@
 //! The flag `--size`.
 
-use crate::{CHANGED, SIZE_AFTER, SIZE_BEFORE, Size, UNCHANGED};
+use crate::{CHANGED, SIZE_AFTER, SIZE_BEFORE, SIZE_CHANGE, Size, UNCHANGED};
 use actprof_core::{Meaning, Measure, Metric};
 use actprof_plugin::{Flag, Handlers, Plugin, Result, Role, Setup};
 
@@ -8,6 +8,7 @@ const METRICS: &[Metric] = &[
     Metric::new(SIZE_BEFORE, Measure::Count).exact().rank(5).meaning(Meaning::InputSize),
     Metric::new(SIZE_AFTER, Measure::Count).exact().rank(4),
     Metric::new(CHANGED, Measure::Count).exact().rank(3).meaning(Meaning::ChangingRuns),
+    Metric::new(SIZE_CHANGE, Measure::Count).exact().rank(2),
     Metric::new(UNCHANGED[0].1, Measure::Nanoseconds).rank(1),
     Metric::new(UNCHANGED[1].1, Measure::Count).rank(2).floor(10_000),
 ];

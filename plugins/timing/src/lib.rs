@@ -32,6 +32,8 @@ use clock::Clock;
 pub const WALL: &str = "wall_ns";
 /// [`WALL`] less that of the timed actions inside.
 pub const SELF_WALL: &str = "self_wall_ns";
+/// The [`WALL`] of the attempts of a pattern or fold that were not applied.
+pub const UNAPPLIED_WALL: &str = "unapplied_wall_ns";
 
 /// The handler.
 #[derive(Default)]
@@ -109,6 +111,9 @@ impl Handler for Timing {
         });
         let Some((wall, own)) = measured else { return };
         action.record_all(&[(WALL, wall), (SELF_WALL, own)]);
+        if let Some(applied) = action.applied() {
+            action.record(UNAPPLIED_WALL, if applied { 0 } else { wall });
+        }
     }
 
     fn pause(&self) {

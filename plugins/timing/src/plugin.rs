@@ -1,7 +1,7 @@
 //! The flag `--time`.
 
 use crate::clock::Clock;
-use crate::{SELF_WALL, Timing, WALL};
+use crate::{SELF_WALL, Timing, UNAPPLIED_WALL, WALL};
 use actprof_core::{Meaning, Measure, Metric, PerAction};
 use actprof_plugin::{Flag, Handlers, Launch, Plugin, Result, Role, Setup};
 
@@ -11,6 +11,7 @@ const TICK_VARIABLE: &str = "ACTPROF_TICK";
 const METRICS: &[Metric] = &[
     Metric::new(SELF_WALL, Measure::Nanoseconds).rank(60),
     Metric::new(WALL, Measure::Nanoseconds).rank(59).meaning(Meaning::Cost),
+    Metric::new(UNAPPLIED_WALL, Measure::Nanoseconds).rank(8),
 ];
 
 /// `--time`

@@ -1,17 +1,26 @@
-//! The loader's way in. It is no part of the public ABI.
+//! The ways into a C++ compiler: the loader's, which is no part of the public ABI, and that of an MLIR
+//! tool that links actprof in.
 
-use super::{Text, claim, contain};
+use super::{Text, c_string, claim, contain};
 use crate::notes::LOSS;
 use crate::whole::is_asked_for;
-use actprof_attach::{Host, Loaded, Runtime};
+use actprof_attach::{Guide, Host, Loaded, Runtime};
 use actprof_core::Bookkeeping;
 use actprof_native::{FUNCTION, PHASE, PROCESS};
-use std::ffi::{CStr, OsStr, c_char};
+use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-/// The compilers that actprof finds by their symbols.
-pub static HOSTS: &[&Host] = &[&actprof_mlir::HOST, &actprof_llvm::HOST];
+macro_rules! hosts {
+    ($($host:ident),*) => {
+        /// The compilers that actprof finds by their symbols.
+        pub static HOSTS: &[&Host] = &[$(&$host::HOST),*];
+        /// The same, as surveys and `actprof doctor` know them.
+        pub static GUIDES: &[&Guide] = &[$(&$host::GUIDE),*];
+    };
+}
+
+hosts!(actprof_mlir, actprof_llvm, actprof_gcc, actprof_xla);
 
 static RUNTIME: Runtime =
     Runtime { stack: crate::stack, is_asked_for, claim: claim::claim, release: claim::release };
@@ -79,4 +88,36 @@ unsafe extern "C" fn actprof_attach_files(
             ));
         }
     });
+}
+
+/// `actprof_symbol`
+#[repr(C)]
+struct CSymbol {
+    name: *const c_char,
+    address: usize,
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn actprof_attach_mlir(
+    context: usize,
+    version: *const c_char,
+    symbols: *const CSymbol,
+) -> c_int {
+    contain(0, || {
+        let _bookkeeping = Bookkeeping::start();
+        // SAFETY: the header asks for a context, a C string, and symbols that end with a null name.
+        unsafe {
+            let all = (0..).map(|index| &*symbols.add(index)).take_while(|at| !at.name.is_null());
+            let present = all.filter(|symbol| symbol.address != 0);
+            let read = |at: &CSymbol| Some((CStr::from_ptr(at.name).to_str().ok()?, at.address));
+            let (symbols, version) = (Vec::from_iter(present.filter_map(read)), c_string(version));
+            actprof_mlir::attach_linked_in(
+                &RUNTIME,
+                &version.unwrap_or_default(),
+                &symbols,
+                context,
+            )
+            .into()
+        }
+    })
 }

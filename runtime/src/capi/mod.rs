@@ -9,7 +9,7 @@ mod site;
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #[doc(hidden)]
-pub use attach::HOSTS;
+pub use attach::{GUIDES, HOSTS};
 
 use crate::{say, session};
 use actprof_core::Bookkeeping;

@@ -1,7 +1,13 @@
-//! The flag `--count`: rows with no metric, which is all that `actprof list` needs.
+//! The flag `--count`: rows that only count runs, which is all that `actprof list` needs.
 
-use actprof_core::Handler;
+use actprof_core::{Action, Handler, Measure, Metric};
 use actprof_plugin::{Flag, Handlers, Plugin, Result, Role, Setup};
+
+/// The stack records these for every selected attempt of a pattern or fold.
+const METRICS: &[Metric] = &[
+    Metric::new(Action::UNAPPLIED, Measure::Count).exact().rank(1),
+    Metric::new(Action::APPLIED, Measure::Count).exact(),
+];
 
 /// Selecting an action is enough to have its runs counted.
 pub struct Count;
@@ -18,6 +24,7 @@ impl Plugin for CountPlugin {
             Role::Anywhere,
             "Count their runs, and name those that run during a crash",
         )
+        .metrics(METRICS)
     }
 
     fn install(&self, _: &Setup, handlers: &mut Handlers) -> Result<()> {

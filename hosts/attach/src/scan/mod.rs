@@ -1,14 +1,19 @@
 //! Makes the [`Survey`] of a file.
 
+mod clues;
+mod frames;
 mod functions;
+mod image;
 mod table;
 
-use crate::{Found, Host, Survey, Symbol, Use};
+use crate::{Found, Guide, Host, Survey, Symbol, Use, Want};
 use actprof_patch::Prologue;
+use image::Image;
 use memchr::memmem;
 use object::read::ReadCache;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Object, ObjectSection, ObjectSegment, elf};
+use std::cell::LazyCell;
 use std::fs::File;
 use std::path::Path;
 use table::{Defined, Table};
@@ -30,13 +35,22 @@ pub struct Search<'a> {
 impl Survey {
     /// Searches a file. One that is no x86-64 ELF file holds nothing.
     pub fn of_file(path: &Path, search: &Search) -> std::io::Result<Self> {
+        Self::of_file_guided(path, search, &[])
+    }
+
+    /// As [`Self::of_file`], and follows the guides' clues where symbols are missing.
+    pub fn of_file_guided(
+        path: &Path,
+        search: &Search,
+        guides: &[&Guide],
+    ) -> std::io::Result<Self> {
         let file = ReadCache::new(File::open(path)?);
         let elf =
             Elf::parse(&file).ok().filter(|elf| elf.architecture() == object::Architecture::X86_64);
-        Ok(elf.map(|elf| Self::of_elf(path, &elf, search)).unwrap_or_default())
+        Ok(elf.map(|elf| Self::of_elf(path, &elf, search, guides)).unwrap_or_default())
     }
 
-    fn of_elf(path: &Path, elf: &Elf, search: &Search) -> Self {
+    fn of_elf(path: &Path, elf: &Elf, search: &Search, guides: &[&Guide]) -> Self {
         let Search { hosts, imports, .. } = search;
         let dynamic = Table::dynamic(elf);
         let is_stripped = elf.elf_symbol_table().is_empty();
@@ -56,15 +70,25 @@ impl Survey {
         let has_runtime = uses_actprof || elf.section_by_name(".note.actprof").is_some();
         let constants = || elf.section_by_name(".rodata").and_then(|section| section.data().ok());
 
+        let image = LazyCell::new(|| Image::new(elf));
+
         let find = |host: &&Host| {
             let mut found = find_symbols(host, elf, &dynamic, &full);
-            if !found.symbols.keys().any(|name| is_redirected(host, name)) {
-                let may_hold_it = !has_runtime && !is_imported(host.namespace);
-                if may_hold_it && memmem::find(constants()?, host.signature.as_bytes()).is_some() {
-                    found = Found::default();
-                } else if !found.is_exported {
-                    return None;
+            let has_code = found.symbols.keys().any(|name| is_redirected(host, name));
+            let may_hold_it = found.is_core(host) || !has_runtime && !is_imported(host.namespace);
+            let is_signed = || {
+                let holds = |constants| memmem::find(constants, host.signature.as_bytes());
+                !host.signature.is_empty() && constants().and_then(holds).is_some()
+            };
+            if !found.is_enough(host) && may_hold_it && is_signed() {
+                let guide = guides.iter().find(|guide| guide.host.title == host.title);
+                match guide.and_then(|guide| follow_clues(guide, elf, &image, &found)) {
+                    Some(completed) => found = completed,
+                    None if has_code => {}
+                    None => found = Found::default(),
                 }
+            } else if !has_code && !found.is_exported {
+                return None;
             }
             found.version =
                 constants().and_then(|constants| version(constants, host.version_prefix));
@@ -96,10 +120,33 @@ fn find_symbols(host: &Host, elf: &Elf, dynamic: &Table, full: &Table) -> Found 
     let mut found = Found { is_exported: exported.iter().any(Option::is_some), ..Found::default() };
     for ((want, exported), other) in host.wants.iter().zip(exported).zip(others) {
         let Some(defined) = exported.or(other) else { continue };
-        let prologue = (want.usage != Use::Address).then(|| plan(elf, defined));
-        found.symbols.insert(want.name.into(), Symbol { address: defined.address, prologue });
+        found.symbols.insert(want.name.into(), symbol(elf, want, defined));
     }
     found
+}
+
+/// Adds what the clues find to what the symbols did. `None` if that is still too little.
+fn follow_clues<'a>(
+    guide: &Guide,
+    elf: &Elf,
+    image: &LazyCell<Option<Image<'a>>, impl FnOnce() -> Option<Image<'a>>>,
+    known: &Found,
+) -> Option<Found> {
+    let mut found = Found { symbols: known.symbols.clone(), version: None, ..*known };
+    for (want, clue) in guide.clues.iter().filter(|(want, _)| !known.has(want)) {
+        if let Some(defined) = clues::locate(image.as_ref()?, want, clue) {
+            let symbol = symbol(elf, want, defined);
+            if symbol.prologue.as_ref().is_none_or(Result::is_ok) {
+                found.symbols.entry(want.name.into()).or_insert(symbol);
+            }
+        }
+    }
+    found.is_enough(guide.host).then_some(found)
+}
+
+fn symbol(elf: &Elf, want: &Want, defined: Defined) -> Symbol {
+    let prologue = (want.usage != Use::Address).then(|| plan(elf, defined));
+    Symbol { address: defined.address, prologue }
 }
 
 fn plan(elf: &Elf, Defined { address, size }: Defined) -> Result<Prologue, String> {
@@ -109,7 +156,7 @@ fn plan(elf: &Elf, Defined { address, size }: Defined) -> Result<Prologue, Strin
 
 /// Bitcode and bytecode writers sign their files with a text such as `MLIR22.1.8`.
 fn version(constants: &[u8], prefix: &str) -> Option<String> {
-    memmem::find_iter(constants, prefix.as_bytes()).find_map(|at| {
+    memmem::find_iter(constants, Some(prefix).filter(|prefix| !prefix.is_empty())?).find_map(|at| {
         let rest = &constants[at + prefix.len()..];
         let numbers =
             rest.iter().take_while(|byte| byte.is_ascii_digit() || **byte == b'.').count();

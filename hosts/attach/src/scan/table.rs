@@ -10,7 +10,7 @@ use std::ffi::CStr;
 
 /// The suffixes of code that is jumped to from within a function, or never runs.
 const PIECES: [&str; 5] = ["cold", "warm", "eh", "org", "__part"];
-/// Names are looked up by their starts. No wanted name is shorter.
+/// Names are looked up by their starts.
 const HEAD_BYTES: usize = 16;
 
 /// A symbol table with its names in memory, since a compiler has half a million of them.
@@ -85,18 +85,15 @@ impl<'a> Table<'a> {
     /// The definition of each want, by its best spelling.
     pub fn find(&self, wants: &[&Want]) -> Vec<Option<Defined>> {
         let mut found = vec![None::<(usize, Defined)>; wants.len()];
-        let mut spellings = FxHashMap::<&[u8; HEAD_BYTES], Vec<_>>::default();
+        let mut spellings = FxHashMap::<&[u8], Vec<_>>::default();
         for (index, want) in wants.iter().enumerate() {
             for (rank, text) in want.symbols.iter().map(|text| text.as_bytes()).enumerate() {
-                if let Some(head) = text.first_chunk() {
-                    spellings.entry(head).or_default().push((index, rank, text));
-                }
+                spellings.entry(head(text)).or_default().push((index, rank, text));
             }
         }
         for symbol in self.symbols.iter().filter(|symbol| !symbol.is_undefined(self.endian)) {
             let name = self.name_and_rest(symbol);
-            let Some(head) = name.first_chunk() else { continue };
-            let alike = spellings.get(head).into_iter().flatten();
+            let alike = spellings.get(head(name)).into_iter().flatten();
             for &(index, rank, _) in alike.filter(|spelling| matches(spelling.2, name)) {
                 if found[index].is_none_or(|(best, _)| rank < best) {
                     let (address, size) =
@@ -107,6 +104,11 @@ impl<'a> Table<'a> {
         }
         found.into_iter().map(|found| found.map(|(_, defined)| defined)).collect()
     }
+}
+
+fn head(name_and_rest: &[u8]) -> &[u8] {
+    let start = &name_and_rest[..name_and_rest.len().min(HEAD_BYTES)];
+    start.split(|byte| b"\0.@".contains(byte)).next().unwrap_or(start)
 }
 
 /// Link-time optimisation renames a function with these suffixes, and leaves its arguments alone.

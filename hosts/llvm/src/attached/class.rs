@@ -2,16 +2,18 @@
 
 use super::Llvm;
 use super::layout::LOOP_PREPARATION;
+use super::recomputed::Destructor;
 use super::rerun;
 use super::running::{Level, Running};
 use super::shown::{self, Shown};
 use super::sites::{self, Role};
 use super::symbols::NAME_OF_CLASS;
-use actprof_attach::cxx::StringRef;
+use actprof_attach::cxx::{StringRef, field};
 use actprof_attach::patch::{Arguments, Function, Intercept};
 use actprof_attach::{SiteKey, dispatch_showing};
 use actprof_core::{Bookkeeping, Hook, Ir, Stack};
-use std::sync::OnceLock;
+use std::collections::BTreeSet;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 /// What a class holds that runs further passes or analyses.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,6 +81,8 @@ pub struct Class {
     pub print: Option<Function>,
     /// Made at the first run, so that handlers hear only of what runs.
     pub hook: OnceLock<Option<&'static Hook>>,
+    /// For an analysis, how its results go.
+    pub destructor: Destructor,
 }
 
 impl Class {
@@ -113,11 +117,13 @@ impl Class {
 pub fn ask(llvm: &Llvm, callbacks: usize, class: &str) -> Option<String> {
     type Ask = unsafe extern "C" fn(usize, StringRef) -> StringRef;
     let function = llvm.library.address(&NAME_OF_CLASS).filter(|_| callbacks != 0)?;
-    // SAFETY: this is its signature. It may keep the text as a key, so that is never freed.
-    let name = unsafe {
-        let class = StringRef::of(Box::leak(Box::<str>::from(class)).as_bytes());
-        std::mem::transmute::<usize, Ask>(function)(callbacks, class).bytes()
-    };
+    // LLVM may keep the text as a key. It stays in this set, where a leak checker can see it.
+    static ASKED: Mutex<BTreeSet<Box<str>>> = Mutex::new(BTreeSet::new());
+    let mut asked = ASKED.lock().unwrap_or_else(PoisonError::into_inner);
+    asked.insert(class.into());
+    let class = StringRef::of(asked.get(class)?.as_bytes());
+    // SAFETY: this is its signature.
+    let name = unsafe { std::mem::transmute::<usize, Ask>(function)(callbacks, class).bytes() };
     (!name.is_empty()).then(|| String::from_utf8_lossy(name).into_owned())
 }
 
@@ -164,8 +170,24 @@ impl Intercept for Class {
         // SAFETY: as above.
         let shown = stack.wishes().ir.then(|| unsafe { self.show(&running, model, ir) }).flatten();
         let seen = shown.as_ref().map(|shown| shown as &dyn Ir);
+        let history = running.compilation().map(|compilation| &compilation.history);
+        let take_turn = || {
+            if let Some(history) = history.filter(|_| self.role != Role::Analysis) {
+                history.latest_pass.set((self.holds == Holds::Nothing).then_some(*hook));
+            }
+        };
+        take_turn();
         let ran =
             running.within(|| dispatch_showing(stack, hook, running.scope(), unit, seen, body));
+        take_turn();
+        // The address of a loop or a cycle is soon that of another, so their analyses are left out.
+        let is_followed = self.role == Role::Analysis
+            && self.holds == Holds::Nothing
+            && matches!(self.level, Level::Module | Level::Function);
+        if let Some(history) = history.filter(|_| is_followed && ran.is_some()) {
+            // SAFETY: an analysis has put the address of its new result in that place.
+            unsafe { history.computed(stack, self, ir, field(result, 0)) };
+        }
         if shown.is_some() {
             let _bookkeeping = Bookkeeping::start();
             drop(shown);

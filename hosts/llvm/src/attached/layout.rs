@@ -76,6 +76,9 @@ pub mod cycle {
     pub const FUNCTION: usize = 8;
 }
 
+/// A function refers to its module among so many of its first words.
+pub const FUNCTION_WORDS: usize = 12;
+
 /// Where a module's identifier may be. The name of its source file follows it.
 pub const MODULE_NAME: std::ops::Range<usize> = 88..400;
 
@@ -83,6 +86,16 @@ pub const MODULE_NAME: std::ops::Range<usize> = 88..400;
 pub mod legacy {
     pub const ID: usize = 16;
     pub const GET_NAME_SLOT: usize = 2;
+    /// `assignPassManager` and `preparePassManager`
+    pub const ASSIGN_SLOT: usize = 7;
+    pub const PREPARE_SLOT: usize = 8;
+    /// How many slots after `runOnFunction` a machine pass has `runOnMachineFunction`: up to LLVM 22,
+    /// and from 23.
+    pub const MACHINE_SLOTS: [usize; 2] = [1, 2];
+    /// The top level of the manager that a `PMDataManager` is part of.
+    pub const TOP_LEVEL: usize = 8;
+    /// The implementation of a `legacy::PassManager`. The implementation itself has null there.
+    pub const IMPLEMENTATION: usize = 8;
 }
 
 /// `PassInfo`

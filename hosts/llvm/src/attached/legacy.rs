@@ -1,15 +1,17 @@
 //! Runs the passes of a legacy pass manager, as the code generator has, as actions.
 
 use super::layout::{info, legacy};
+use super::managers::Managers;
 use super::running::{Compilation, Level, Running};
 use super::shown::{self, Shown};
 use super::symbols::*;
 use super::{Llvm, SITES, machine, optional};
 use actprof_attach::cxx::{StringRef, field, method, slot_of};
 use actprof_attach::patch::{Arguments, Function, Intercept, Memory, Segments, Stub, overwrite};
-use actprof_attach::{Mismatch, SiteKey, contain, dispatch_showing};
+use actprof_attach::{Mismatch, SiteKey, contain, dispatch_showing, unit};
 use actprof_core::{Bookkeeping, Hook, Ir, Site, Skippable, Stack};
 use rustc_hash::FxHashMap;
+use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -25,6 +27,7 @@ pub struct Legacy {
     /// The stubs for the passes that were added since a manager last ran, by their slots. Storing
     /// them together saves hundreds of system calls.
     pending: Mutex<FxHashMap<usize, Stub>>,
+    managers: Managers,
 }
 
 impl Legacy {
@@ -54,7 +57,12 @@ impl Intercept for AddPass {
     unsafe fn call(&'static self, add: Function, arguments: Arguments) -> usize {
         if let Some(stack) = self.0.library.stack() {
             let _bookkeeping = Bookkeeping::start();
-            contain(stack, || self.0.library.checked(self.intercept(stack, arguments[1])));
+            let [manager, pass, ..] = arguments;
+            contain(stack, || self.0.library.checked(self.intercept(stack, manager, pass)));
+            // A manager may start unseen where one of its two ways to run was not found.
+            if self.0.is_found_by_strings() {
+                store_pending(self.0);
+            }
         }
         // SAFETY: these are its arguments.
         unsafe { add.call(arguments) }
@@ -62,7 +70,7 @@ impl Intercept for AddPass {
 }
 
 impl AddPass {
-    fn intercept(&self, stack: &Stack, pass: usize) -> Result<(), Mismatch> {
+    fn intercept(&self, stack: &Stack, manager: usize, pass: usize) -> Result<(), Mismatch> {
         let (llvm, unknown) = (self.0, || Mismatch::layout("a pass of the code generator"));
         let run_slot = llvm.legacy.run_slot.get_or_init(|| {
             let slot = slot_of(
@@ -86,11 +94,11 @@ impl AddPass {
             levels.into_iter().find(|(want, _)| llvm.library.function(want).is_some_and(inherits))
         else {
             // SAFETY: as above.
-            let hook = unsafe { hook_of(llvm, stack, pass, None) };
+            let hook = unsafe { hook_of(llvm, stack, pass, &[]) };
             if let Some(hook) = hook.filter(|hook| hook.is_watched()) {
                 let name = &hook.site().name;
                 stack.sink().warn(&format!(
-                    "the code generator's {name} is not covered, except as part of pipeline:codegen"
+                    "the legacy pass {name} is not covered, except as part of its pipeline"
                 ));
             }
             return Ok(());
@@ -98,17 +106,43 @@ impl AddPass {
         let mut pending = llvm.legacy.pending();
         // SAFETY: passes of these three levels have that slot.
         let run = unsafe { field(slot, 0) };
-        if Stub::at(run).is_none() && !pending.contains_key(&slot) {
-            let is_machine = llvm.library.address(&RUN_MACHINE_PASS).map(|machine| machine == run);
-            let class =
-                Box::leak(Box::new(Class { llvm, level, is_machine, first: OnceLock::new() }));
-            pending.insert(
-                slot,
-                Stub::new(&*class, Function(run)).map_err(|error| Mismatch(error.to_string()))?,
-            );
+        let original = Stub::at(run).map(|stub| {
+            // SAFETY: nothing else puts a stub in this slot of a legacy pass.
+            unsafe { stub.value::<Class>() }
+        });
+        let is_machine = original.map_or_else(
+            || llvm.library.address(&RUN_MACHINE_PASS).map(|machine| machine == run),
+            |class| class.is_machine,
+        );
+        let [top_level] = Memory::copy_words(manager + legacy::TOP_LEVEL);
+        llvm.legacy.managers.add_pass(top_level, is_machine != Some(false));
+        if original.is_some() || pending.contains_key(&slot) {
+            return Ok(());
         }
+        let refusal = |error: actprof_attach::patch::Error| Mismatch(error.to_string());
+        let mut bodies = vec![Function(run)];
+        if is_machine == Some(true) {
+            // SAFETY: a machine pass has these slots, and more after them.
+            bodies =
+                legacy::MACHINE_SLOTS.map(|later| unsafe { method(pass, run_slot + later) }).into();
+            if let Some(index) = own_body(llvm, run_slot, &bodies).filter(|_| stack.wishes().ir) {
+                let stub = Stub::new(&machine::Work, bodies[index]).map_err(refusal)?;
+                pending.insert(slot + 8 * legacy::MACHINE_SLOTS[index], stub);
+            }
+        }
+        let class = Class { llvm, level, is_machine, bodies, first: OnceLock::new() };
+        pending
+            .insert(slot, Stub::new(Box::leak(Box::new(class)), Function(run)).map_err(refusal)?);
         Ok(())
     }
+}
+
+/// Which of a machine pass's `bodies` is `runOnMachineFunction`: the first that it does not inherit.
+fn own_body(llvm: &Llvm, run_slot: usize, bodies: &[Function]) -> Option<usize> {
+    let table = llvm.library.address(&MACHINE_TABLE)?;
+    let is_own =
+        |(later, body): (&usize, &Function)| slot_of(table, body.0) != Some(run_slot + later);
+    legacy::MACHINE_SLOTS.iter().zip(bodies).position(is_own)
 }
 
 fn is_pass(pass: usize, run_slot: usize) -> bool {
@@ -119,7 +153,7 @@ fn is_pass(pass: usize, run_slot: usize) -> bool {
     (0..run_slot).all(is_method) && has_id
 }
 
-/// `None` for a manager, which only holds other passes. `work` is where the pass's own code starts.
+/// `None` for a manager, which only holds other passes. The pass's own code starts in one of `bodies`.
 ///
 /// # Safety
 /// It must be a legacy pass.
@@ -127,7 +161,7 @@ unsafe fn hook_of(
     llvm: &Llvm,
     stack: &Stack,
     pass: usize,
-    work: Option<Function>,
+    bodies: &[Function],
 ) -> Option<&'static Hook> {
     let _pause = stack.pause();
     let call = |want, first, second| {
@@ -154,11 +188,28 @@ unsafe fn hook_of(
     SITES.hook(stack, SiteKey { variant, name: title, detail: argument }, || {
         let [title, argument] = [title, argument].map(String::from_utf8_lossy);
         let name = if argument.is_empty() { &*title } else { &argument };
-        let work = work.filter(|_| !is_analysis);
-        let site = Site::new(kind, name)
-            .skippable(work.map_or(Skippable::No, |work| optional::skippable(llvm, name, work)));
-        if site.name == title { site } else { site.alias(title) }
+        let bodies = if is_analysis { &[] } else { bodies };
+        // SAFETY: as required above.
+        let class = unsafe { class_name(pass) }.filter(|class| class != name);
+        let others = [Some(title.to_string()).filter(|title| title != name), class];
+        let site = Site::new(kind, name).skippable(optional::skippable(llvm, name, bodies));
+        others.into_iter().flatten().fold(site, Site::alias)
     })
+}
+
+/// The name of an object's class without its namespaces, if LLVM was built with type information.
+///
+/// # Safety
+/// The object must have a virtual table.
+unsafe fn class_name(object: usize) -> Option<String> {
+    // SAFETY: as required above.
+    let [information] = Memory::copy_words(unsafe { field::<usize>(object, 0) } - 8);
+    let ([_, name], mut text) = (Memory::copy_words(information), [0; 256]);
+    Memory::copy(name, &mut text);
+    let mangled = CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?.trim_start_matches('*');
+    let name = unit::function_name(&format!("_Z{mangled}"));
+    let own = name.split('<').next()?.rsplit("::").next()?;
+    (!own.starts_with("_Z")).then(|| own.into())
 }
 
 /// A C++ class of legacy pass.
@@ -167,6 +218,8 @@ struct Class {
     level: Level,
     /// Whether it works on machine code, if that can be told.
     is_machine: Option<bool>,
+    /// The functions in which its own work may start.
+    bodies: Vec<Function>,
     /// The identity and hook of the first pass to run. A few classes stand for several passes.
     first: OnceLock<(usize, Option<&'static Hook>)>,
 }
@@ -183,7 +236,7 @@ impl Intercept for Class {
         // SAFETY: it is a legacy pass.
         let hook = unsafe {
             let id = field(pass, legacy::ID);
-            let find = || hook_of(llvm, stack, pass, self.work(pass, run));
+            let find = || hook_of(llvm, stack, pass, &self.bodies);
             let &(first, hook) = self.first.get_or_init(|| (id, find()));
             if first == id { hook } else { find() }
         };
@@ -220,22 +273,6 @@ impl Intercept for Class {
     }
 }
 
-impl Class {
-    /// The function in which a pass's own work starts.
-    ///
-    /// # Safety
-    /// It must be a pass of this class, and `run` the function that the stub stands for.
-    unsafe fn work(&self, pass: usize, run: Function) -> Option<Function> {
-        let run_slot = (*self.llvm.legacy.run_slot.get()?)?;
-        Some(if self.is_machine == Some(true) {
-            // SAFETY: a machine pass has `runOnMachineFunction` after `runOnFunction`.
-            unsafe { method(pass, run_slot + 1) }
-        } else {
-            run
-        })
-    }
-}
-
 /// One run of a manager on a module, which is one compilation.
 pub struct RunOnModule(pub &'static Llvm);
 
@@ -246,7 +283,7 @@ impl Intercept for RunOnModule {
         let body = || unsafe { run.call(arguments) };
         store_pending(llvm);
         let Some(stack) = llvm.library.stack() else { return body() };
-        llvm.note_version(stack);
+        llvm.introduce(stack);
         let compilation = Compilation::new();
         // SAFETY: `running` is not used after this function.
         let running =
@@ -259,9 +296,13 @@ impl Intercept for RunOnModule {
             )
         };
         machine::forget();
-        let key = SiteKey { variant: PIPELINE_VARIANT, name: b"codegen", detail: &[] };
-        let hook =
-            SITES.hook(stack, key, || Site::new("pipeline", "codegen").skippable(Skippable::No));
+        let name = {
+            let _bookkeeping = Bookkeeping::start();
+            let [inner] = Memory::copy_words(arguments[0] + legacy::IMPLEMENTATION);
+            llvm.legacy.managers.start(if inner == 0 { arguments[0] } else { inner })
+        };
+        let key = SiteKey { variant: PIPELINE_VARIANT, name: name.as_bytes(), detail: &[] };
+        let hook = SITES.hook(stack, key, || Site::new("pipeline", name).skippable(Skippable::No));
         running.within(|| {
             hook.and_then(|hook| {
                 dispatch_showing(stack, hook, running.scope(), unit, Some(&shown), body)

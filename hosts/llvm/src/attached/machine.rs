@@ -1,6 +1,7 @@
 //! What handlers can see of the machine code that a legacy pass works on.
 
 use super::Llvm;
+use super::running::Running;
 use super::symbols::PRINT_MACHINE_FUNCTION;
 use actprof_attach::patch::{Arguments, Function, Intercept};
 use actprof_attach::stream::{fingerprint, printed};
@@ -13,15 +14,14 @@ thread_local! {
     static LAST: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
 }
 
-/// Every machine pass starts by fetching its machine function with this.
-pub struct Fetch;
+/// Stands for a machine pass's `runOnMachineFunction`, whose second argument is the machine function.
+pub struct Work;
 
-impl Intercept for Fetch {
-    unsafe fn call(&'static self, fetch: Function, arguments: Arguments) -> usize {
+impl Intercept for Work {
+    unsafe fn call(&'static self, work: Function, arguments: Arguments) -> usize {
+        LAST.set((Running::innermost().map_or(0, |running| running.function), arguments[1]));
         // SAFETY: these are its arguments.
-        let machine_function = unsafe { fetch.call(arguments) };
-        LAST.set((arguments[1], machine_function));
-        machine_function
+        unsafe { work.call(arguments) }
     }
 }
 

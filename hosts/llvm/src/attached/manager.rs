@@ -69,7 +69,7 @@ impl RunManager {
     ) -> Result<(), Mismatch> {
         let [_, manager, ir, analyses, ..] = arguments;
         let _pause = stack.pause();
-        self.llvm.note_version(stack);
+        self.llvm.introduce(stack);
         // SAFETY: as required above.
         let mut walk = unsafe { Walk::new(self.llvm) };
         walk.passes(manager, self.level)?;

@@ -2,12 +2,15 @@
 
 mod attributes;
 mod class;
+mod clues;
 mod layout;
 mod legacy;
 mod machine;
 mod manager;
+mod managers;
 mod optional;
 mod preserved;
+mod recomputed;
 mod rerun;
 mod running;
 mod shown;
@@ -16,7 +19,7 @@ mod symbols;
 mod walk;
 
 use actprof_attach::cxx::StringLayout;
-use actprof_attach::{Host, Library, Mismatch, SiteCache, Want};
+use actprof_attach::{Guide, Has, Host, Library, Mismatch, SiteCache, Want};
 use actprof_core::{Bookkeeping, Stack};
 use manager::RunManager;
 use running::Level;
@@ -32,7 +35,7 @@ pub static HOST: Host = Host {
     version_prefix: "LLVM",
     wants: WANTS,
     is_core: |has| {
-        has(&NAME_OF_VALUE)
+        (has(&NAME_OF_VALUE) || has(&STRINGS))
             && [&RUN_ON_MODULE, &RUN_ON_FUNCTION, &ADD_LEGACY_PASS].into_iter().any(has)
     },
     missing,
@@ -40,19 +43,60 @@ pub static HOST: Host = Host {
     attach,
 };
 
+/// What surveys and `actprof doctor` need to know of LLVM.
+pub static GUIDE: Guide = Guide {
+    host: &HOST,
+    clues: clues::CLUES,
+    // Tools such as llvm-ar have libLLVM too, but call none of these.
+    compiler_imports: &[
+        "_ZN4llvm11PassBuilder22registerModuleAnalyses",
+        "_ZN4llvm6legacy11PassManager3run",
+        "LLVMRunPasses",
+        "LLVMTargetMachineEmitTo",
+        "LLVMOrcCreateLLJIT",
+    ],
+    linker_imports: &["_ZN4llvm3lto3LTO3run"],
+    features: &[
+        ("the optimiser's passes", |has| has(&RUN_ON_MODULE)),
+        ("the code generator's passes", |has| missing_of_legacy(has).is_none()),
+        ("functions' names", |has| has(&NAME_OF_VALUE)),
+        ("--skip in the code generator", |has| has(&SKIP_FUNCTION)),
+        ("IR for --size and --dump", |has| has(&PRINT_MODULE) && has(&PRINT_FUNCTION)),
+    ],
+    caveat: without_phases,
+};
+
+/// The first version whose time trace is called while it is off.
+const FIRST_WITH_PHASES: u32 = 20;
+
 static SITES: SiteCache = SiteCache::new();
 
-/// A linker leaves out a pass manager that the compiler does not use, but never a part of one.
-fn missing(has: &dyn Fn(&Want) -> bool) -> Option<&'static Want> {
-    let mut needed = vec![&NAME_OF_VALUE];
-    if has(&FUNCTION_ADAPTOR) {
-        needed.push(&RUN_ON_MODULE);
-    }
-    if has(&ADD_LEGACY_PASS) || has(&RUN_LEGACY) {
-        needed.extend([&ADD_LEGACY_PASS, &LEGACY_TABLE, &LEGACY_RUN_ON, &OF_FUNCTION_PASS]);
-        needed.extend((!has(&RUN_LEGACY_ON_FUNCTION)).then_some(&RUN_LEGACY));
-    }
+fn without_phases(version: &str) -> Option<String> {
+    let major: u32 = version.split('.').next()?.parse().ok()?;
+    (major < FIRST_WITH_PHASES).then(|| {
+        format!(
+            "LLVM {major} shows no phases, such as clang's Frontend, unless its own time trace is \
+             on, so their work is in the row of the process; add -ftime-trace to see them"
+        )
+    })
+}
+
+fn missing_of_legacy(has: Has) -> Option<&'static Want> {
+    let mut needed = vec![&ADD_LEGACY_PASS, &LEGACY_TABLE, &LEGACY_RUN_ON, &OF_FUNCTION_PASS];
+    needed.extend((!has(&RUN_LEGACY_ON_FUNCTION) && !has(&STRINGS)).then_some(&RUN_LEGACY));
     needed.into_iter().find(|want| !has(want))
+}
+
+/// A linker leaves out a pass manager that the compiler does not use, but never a part of one. Where
+/// the strings lead to one of the two managers only, that one is attached to, with a warning.
+fn missing(has: Has) -> Option<&'static Want> {
+    let of_legacy = missing_of_legacy(has);
+    if has(&STRINGS) {
+        return of_legacy.filter(|_| !has(&RUN_ON_MODULE));
+    }
+    let needed = [Some(&NAME_OF_VALUE), has(&FUNCTION_ADAPTOR).then_some(&RUN_ON_MODULE)];
+    let uses_legacy = has(&ADD_LEGACY_PASS) || has(&RUN_LEGACY);
+    needed.into_iter().flatten().find(|want| !has(want)).or(of_legacy.filter(|_| uses_legacy))
 }
 
 /// One copy of LLVM, and what has been learnt of it.
@@ -63,19 +107,43 @@ struct Llvm {
     all_preserved: OnceLock<preserved::AllPreserved>,
     module_name: OnceLock<(usize, StringLayout)>,
     knows_cycles: AtomicBool,
+    /// Whether a first name has shown `Value::getName` to be that function.
+    knows_names: OnceLock<bool>,
     /// Set once a virtual table of the expected size was seen, for analyses and for passes.
     knows_tables: [OnceLock<()>; 2],
-    version_noted: Once,
+    introduced: Once,
 }
 
 impl Llvm {
-    fn note_version(&self, stack: &Stack) {
-        self.version_noted.call_once(|| {
+    fn has(&self, want: &Want) -> bool {
+        self.library.address(want).is_some()
+    }
+
+    fn is_found_by_strings(&self) -> bool {
+        self.has(&STRINGS)
+    }
+
+    /// Says, once, which version this is and which passes its strings did not lead to.
+    fn introduce(&self, stack: &Stack) {
+        self.introduced.call_once(|| {
             let _bookkeeping = Bookkeeping::start();
             if let Some((minor, _)) =
                 self.library.version().and_then(|version| version.rsplit_once('.'))
             {
                 stack.sink().note("environment", &format!("llvm={minor}"));
+            }
+            let has = |want: &Want| self.has(want);
+            let unseen = if has(&FUNCTION_ADAPTOR) && !has(&RUN_ON_MODULE) {
+                Some("optimiser")
+            } else {
+                missing_of_legacy(&has).map(|_| "code generator")
+            };
+            if let Some(part) = unseen.filter(|_| self.is_found_by_strings()) {
+                stack.sink().note("loss", &format!(
+                    "{} is stripped, and its strings do not lead to the passes of LLVM's {part}; use a \
+                     build that keeps its symbol table, or --flamegraph 'process:*'",
+                    self.library.path().display()
+                ));
             }
         });
     }
@@ -89,16 +157,22 @@ fn attach(library: &'static Library) -> Result<(), Mismatch> {
         all_preserved: OnceLock::new(),
         module_name: OnceLock::new(),
         knows_cycles: false.into(),
+        knows_names: if library.address(&STRINGS).is_some() {
+            OnceLock::new()
+        } else {
+            true.into()
+        },
         knows_tables: Default::default(),
-        version_noted: Once::new(),
+        introduced: Once::new(),
     }));
     // SAFETY: each value passes the arguments on, and reads only those that these functions have.
     unsafe {
         library.redirect(&RUN_ON_MODULE, RunManager { llvm, level: Level::Module })?;
         library.redirect(&RUN_ON_FUNCTION, RunManager { llvm, level: Level::Function })?;
+        if missing_of_legacy(&|want| llvm.has(want)).is_some() {
+            return Ok(());
+        }
         optional::redirect(llvm);
-        // If this fails, handlers see no machine code.
-        _ = library.redirect(&FETCH_MACHINE_FUNCTION, machine::Fetch);
         library.redirect(&ADD_LEGACY_PASS, legacy::AddPass(llvm))?;
         library.redirect(&RUN_LEGACY, legacy::RunOnModule(llvm))?;
         library.redirect(&RUN_LEGACY_ON_FUNCTION, legacy::RunOnFunction(llvm))

@@ -3,14 +3,13 @@
 
 use super::Llvm;
 use super::symbols::{SKIP_FUNCTION, SKIP_LOOP, SKIP_MODULE};
-use actprof_attach::Want;
-use actprof_attach::patch::{Arguments, Function, Intercept, Memory, is_redirected};
+use actprof_attach::patch::{Arguments, Function, Intercept, is_redirected};
+use actprof_attach::{Want, code};
 use actprof_core::Skippable;
 use std::cell::Cell;
 
 /// A pass asks before it does anything else.
 const SEARCHED_CODE_BYTES: usize = 512;
-const CALL: u8 = 0xe8;
 static QUESTIONS: [&Want; 3] = [&SKIP_FUNCTION, &SKIP_LOOP, &SKIP_MODULE];
 /// These passes ask only in order to choose how hard to work.
 const REQUIRED: [&str; 6] = [
@@ -50,14 +49,10 @@ pub unsafe fn redirect(llvm: &Llvm) {
     }
 }
 
-unsafe extern "C" {
-    fn _Unwind_FindEnclosingFunction(return_address: usize) -> usize;
-}
-
-/// Whether the pass of this name, whose work starts in `body`, can be skipped.
-pub fn skippable(llvm: &Llvm, name: &str, body: Function) -> Skippable {
+/// Whether the pass of this name, whose work starts in one of `bodies`, can be skipped.
+pub fn skippable(llvm: &Llvm, name: &str, bodies: &[Function]) -> Skippable {
     match name {
-        _ if !asks(llvm, name, body) => Skippable::No,
+        _ if !bodies.iter().any(|&body| asks(llvm, name, body)) => Skippable::No,
         // It removes the lifetime markers that a skipped stack-coloring leaves, which crash later passes.
         "dead-mi-elimination" => Skippable::ByName,
         _ => Skippable::Yes,
@@ -69,18 +64,8 @@ fn asks(llvm: &Llvm, name: &str, body: Function) -> bool {
         return false;
     }
     let questions = QUESTIONS.map(|want| llvm.library.address(want));
-    let mut code = [0; SEARCHED_CODE_BYTES];
-    Memory::copy(body.0, &mut code);
-    code.array_windows().enumerate().any(|(index, &[opcode, a, b, c, d])| {
-        let end = body.0 + index + 5;
-        let callee = || end.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]) as isize);
-        // SAFETY: the unwinder only looks the address up.
-        let is_within = || unsafe { _Unwind_FindEnclosingFunction(end) } == body.0;
-        opcode == CALL
-            && questions.contains(&Some(callee()))
-            && is_redirected(callee())
-            && is_within()
-    })
+    let is_question = |callee| questions.contains(&Some(callee)) && is_redirected(callee);
+    code::callees(body, SEARCHED_CODE_BYTES).into_iter().any(is_question)
 }
 
 /// Runs `body`, in which the pass is told to do nothing. Also returns whether it asked.

@@ -90,6 +90,7 @@ pub fn script(shown: &Shown) -> Option<String> {
         Level::WithinFunction => own,
     };
     let mut script = tool::choose(&["opt"], library.path(), "opt");
+    script += &tool::require_version("opt", library.version());
     match run_number(shown, pass) {
         Some(number) => {
             script += &format!(

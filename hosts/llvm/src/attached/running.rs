@@ -1,7 +1,8 @@
 //! What this thread is in the middle of, and the names of the IR that it works on.
 
 use super::Llvm;
-use super::layout::{MODULE_NAME, cycle};
+use super::layout::{FUNCTION_WORDS, MODULE_NAME, cycle};
+use super::recomputed::History;
 use super::symbols::NAME_OF_VALUE;
 use actprof_attach::Mismatch;
 use actprof_attach::cxx::{StringLayout, StringRef, field};
@@ -31,6 +32,7 @@ pub struct Compilation {
     pub callbacks: Cell<usize>,
     /// Whether it has computed the alias analysis of globals.
     pub has_globals_analysis: Cell<bool>,
+    pub history: History,
 }
 
 impl Compilation {
@@ -40,6 +42,7 @@ impl Compilation {
             scope: Some(Scope::compilation()),
             callbacks: Cell::new(0),
             has_globals_analysis: Cell::new(false),
+            history: History::default(),
         }
     }
 }
@@ -47,7 +50,7 @@ impl Compilation {
 impl Drop for Compilation {
     fn drop(&mut self) {
         let _bookkeeping = Bookkeeping::start();
-        self.scope = None;
+        (self.scope, self.history) = Default::default();
     }
 }
 
@@ -68,12 +71,17 @@ pub struct Running {
 }
 
 impl Running {
+    /// The state of the innermost pass or pass manager, of whichever copy of LLVM.
+    #[inline(always)]
+    pub fn innermost() -> Option<Self> {
+        // SAFETY: `within` keeps the value alive while it is the innermost.
+        unsafe { INNERMOST.get().as_ref() }.copied()
+    }
+
     /// The state that a new pass of this LLVM starts from.
     #[inline(always)]
     pub fn current(llvm: &Llvm) -> Self {
-        // SAFETY: `within` keeps the value alive while it is the innermost.
-        let innermost = unsafe { INNERMOST.get().as_ref() };
-        innermost.copied().filter(|running| std::ptr::eq(running.llvm, llvm)).unwrap_or(Self {
+        Self::innermost().filter(|running| std::ptr::eq(running.llvm, llvm)).unwrap_or(Self {
             llvm,
             compilation: std::ptr::null(),
             module: 0,
@@ -136,8 +144,8 @@ impl Running {
         unsafe {
             let function =
                 if level == Level::Cycle { self.first_function(llvm, ir) } else { self.function };
-            match llvm.library.function(&NAME_OF_VALUE) {
-                Some(name_of) if function != 0 => StringRef::from_call(name_of, function).bytes(),
+            match (function != 0).then(|| function_name(llvm, function)).flatten() {
+                Some(name) => name,
                 _ if level == Level::Cycle || self.module == 0 => &[],
                 _ => module_name(llvm, self.module),
             }
@@ -151,8 +159,9 @@ impl Running {
             let [_, nodes, count] = Memory::copy_words(cycle);
             let [node] = Memory::copy_words(nodes);
             let [function] = Memory::copy_words(node.wrapping_add(cycle::FUNCTION));
-            // A function refers to its module among its first members.
-            if self.module == 0 || !Memory::copy_words::<12>(function).contains(&self.module) {
+            if self.module == 0
+                || !Memory::copy_words::<FUNCTION_WORDS>(function).contains(&self.module)
+            {
                 if self.module != 0 && count as u32 != 0 {
                     llvm.library.fail(&Mismatch::layout("the call graph"));
                 }
@@ -189,6 +198,23 @@ pub unsafe fn members(llvm: &Llvm, cycle: usize) -> Option<impl Iterator<Item = 
         let (nodes, count) = (field(cycle, cycle::NODES), field::<u32>(cycle, cycle::NODE_COUNT));
         (0..count as usize).map(move |index| field(field(nodes, index * 8), cycle::FUNCTION))
     })
+}
+
+/// `None` where this copy has no function for that, or what its strings led to is another function.
+///
+/// # Safety
+/// The function must last for `'a`.
+unsafe fn function_name<'a>(llvm: &Llvm, function: usize) -> Option<&'a [u8]> {
+    let name_of = llvm.library.function(&NAME_OF_VALUE)?;
+    let is_right = llvm.knows_names.get().copied();
+    (is_right != Some(false)).then_some(())?;
+    // SAFETY: it takes the function alone.
+    let name = unsafe { StringRef::from_call(name_of, function) };
+    // A name lies in an entry of a symbol table, after its length and its owner.
+    let check = || Memory::copy_words(name.data.wrapping_sub(16)) == [name.size, function];
+    let is_valid = name.size == 0 || *llvm.knows_names.get_or_init(check);
+    // SAFETY: it is the function's name.
+    is_valid.then(|| unsafe { name.bytes() })
 }
 
 /// A module's first two strings in a row are its identifier and the name of its source. Until one

@@ -1,10 +1,12 @@
 //! What handlers can see of the IR that a pass works on.
 
+use super::layout::FUNCTION_WORDS;
 use super::running::{Level, Running};
 use super::symbols::*;
 use super::{Llvm, attributes, rerun};
 use actprof_attach::Want;
-use actprof_attach::cxx::StringRef;
+use actprof_attach::cxx::{StringRef, set_field};
+use actprof_attach::patch::Memory;
 use actprof_attach::stream::{fingerprint, printed};
 use actprof_attach::unit::{Name, place};
 use actprof_core::{Ir, IrText, Moment, Stack, UnitKind};
@@ -69,6 +71,22 @@ impl Shown {
         printed(|stream| self.call(&PRINT_FUNCTION, [function, stream, 0, 0]))
     }
 
+    /// LLVM numbers all that a module holds before it prints one function, which for each function in
+    /// turn takes quadratic time. It also prints a function that is in no module, so this one is made
+    /// to look like that meanwhile.
+    fn print_alone(&self, function: usize) -> Option<Vec<u8>> {
+        let words = Memory::copy_words::<FUNCTION_WORDS>(function);
+        let parent =
+            words.iter().position(|&word| word == self.module).filter(|_| self.module != 0);
+        // SAFETY: that word is the function's parent, and a module belongs to one thread.
+        let set_parent =
+            |module: usize| parent.map(|at| unsafe { set_field(function, at * 8, module) });
+        set_parent(0);
+        let text = self.print_function(function);
+        set_parent(self.module);
+        text
+    }
+
     pub fn print_module(&self, keeps_use_order: bool) -> Option<Vec<u8>> {
         printed(|stream| self.call(&PRINT_MODULE, [self.module, stream, 0, keeps_use_order.into()]))
     }
@@ -91,11 +109,7 @@ impl Ir for Shown {
     fn fingerprint(&self) -> Option<u64> {
         let texts: Option<Vec<_>> = match self.level {
             Level::Module => self.print_module(false).map(|text| vec![text]),
-            _ => self
-                .functions()?
-                .into_iter()
-                .map(|function| self.print_function(function))
-                .collect(),
+            _ => self.functions()?.into_iter().map(|function| self.print_alone(function)).collect(),
         };
         Some(fingerprint(&texts?.concat()))
     }

@@ -1,6 +1,8 @@
 //! The symbols of LLVM that actprof uses.
 
 actprof_attach::wants! {
+    /// Only a copy that was found by its strings has this.
+    STRINGS: Address "its strings";
     RUN_ON_MODULE: Redirect "PassManager<Module>::run" =
         "_ZN4llvm11PassManagerINS_6ModuleENS_15AnalysisManagerIS1_JEEEJEE3runERS1_RS3_";
     RUN_ON_FUNCTION: Redirect "PassManager<Function>::run" =
@@ -25,8 +27,7 @@ actprof_attach::wants! {
     FILE_OF_LOCATION: Address "DiagnosticLocation::getRelativePath" =
         "_ZNK4llvm18DiagnosticLocation15getRelativePathEv";
     RUN_MACHINE_PASS: Address "MachineFunctionPass::runOnFunction" = "_ZN4llvm19MachineFunctionPass13runOnFunctionERNS_8FunctionE";
-    FETCH_MACHINE_FUNCTION: MayRedirect "MachineModuleInfo::getOrCreateMachineFunction" =
-        "_ZN4llvm17MachineModuleInfo26getOrCreateMachineFunctionERNS_8FunctionE";
+    MACHINE_TABLE: Address "the virtual table of MachineFunctionPass" = "_ZTVN4llvm19MachineFunctionPassE";
     PRINT_MACHINE_FUNCTION: Address "MachineFunction::print" = "_ZNK4llvm15MachineFunction5printERNS_11raw_ostreamEPKNS_11SlotIndexesE";
 
     /// An optional legacy pass calls one of these. Without them, no legacy pass can be skipped.

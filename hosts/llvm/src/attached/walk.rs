@@ -195,6 +195,7 @@ impl Walk {
                     holds,
                     payload,
                     hook: OnceLock::new(),
+                    destructor: Default::default(),
                 }));
                 let stub =
                     Stub::new(&*class, key.0).map_err(|error| Mismatch(error.to_string()))?;

@@ -1,10 +1,10 @@
 //! Passes that exist to run pipelines: MLIR's adaptor, and those of the compilers built on it.
 
 use super::layout::pass;
-use super::symbols::{PIPELINE_DESTROY, PIPELINE_DIALECTS};
+use super::symbols::{PIPELINE_DESTROY, PIPELINE_DIALECTS, STRINGS};
 use actprof_attach::cxx::{StringLayout, field};
 use actprof_attach::patch::{Function, Memory};
-use actprof_attach::{Library, Mismatch};
+use actprof_attach::{Library, Mismatch, code};
 use actprof_core::Bookkeeping;
 use std::sync::{Mutex, PoisonError};
 
@@ -51,47 +51,26 @@ fn find_pipelines(adaptor: usize) -> Option<(usize, StringLayout)> {
 /// Whether a pass with this `getDependentDialects` keeps pipelines to run. MLIR requires such a pass
 /// to ask them for their dialects there. One that builds a pipeline only to ask it also destroys it.
 pub fn keeps_pipelines(library: &Library, get_dialects: Function) -> bool {
-    let callees = callees(get_dialects);
+    let callees = code::callees(get_dialects, SEARCHED_CODE_BYTES);
+    if library.address(&STRINGS).is_some() {
+        return only_asks_passes(callees);
+    }
     let calls = |want| library.address(want).map(|address| callees.contains(&address));
     calls(&PIPELINE_DIALECTS) == Some(true) && calls(&PIPELINE_DESTROY) == Some(false)
 }
 
-unsafe extern "C" {
-    fn _Unwind_FindEnclosingFunction(return_address: usize) -> usize;
-}
-
-/// Every address that the function may call or jump to. Bytes that only look like such an instruction
-/// add addresses that are no function's, which does no harm.
-fn callees(function: Function) -> Vec<usize> {
-    let mut code = vec![0; SEARCHED_CODE_BYTES];
-    let readable = Memory::copy(function.0, &mut code);
-    let target =
-        |end: usize, distance| end.wrapping_add_signed(i32::from_le_bytes(distance) as isize);
-    let mut found = vec![];
-    for (index, &[first, second, a, b, c, d]) in code[..readable].array_windows().enumerate() {
-        let start = function.0 + index;
-        let is_direct = matches!(first, 0xe8 | 0xe9);
-        if !is_direct && !matches!([first, second], [0xff, 0x15 | 0x25]) {
-            continue;
-        }
-        // SAFETY: the unwinder only looks the address up.
-        if unsafe { _Unwind_FindEnclosingFunction(start + 1) } != function.0 {
-            break;
-        }
-        if is_direct {
-            let callee = target(start + 5, [second, a, b, c]);
-            found.push(callee);
-            // An entry of the procedure linkage table, with or without a landing pad before its jump.
-            let mut entry = [0; 11];
-            Memory::copy(callee, &mut entry);
-            for (index, &[first, second, a, b, c, d]) in entry.array_windows().enumerate() {
-                if [first, second] == [0xff, 0x25] {
-                    found.extend(Memory::copy_words::<1>(target(callee + index + 6, [a, b, c, d])));
-                }
-            }
-        } else {
-            found.extend(Memory::copy_words::<1>(target(start + 6, [a, b, c, d])));
-        }
-    }
-    found
+/// For a copy with no symbols: whether the one function among these is a short loop that calls
+/// `getDependentDialects` through a virtual table.
+fn only_asks_passes(mut callees: Vec<usize>) -> bool {
+    const SHORT_BYTES: usize = 128;
+    callees.sort_unstable();
+    callees.dedup();
+    let mut functions = callees.into_iter().map(|callee| code::of(Function(callee), SHORT_BYTES));
+    let is_call = |&[opcode, mode, offset]: &[u8; 3]| {
+        (opcode, mode & 0xf8, usize::from(offset)) == (0xff, 0x50, 8 * pass::GET_DIALECTS_SLOT)
+    };
+    functions
+        .find(|code| !code.is_empty())
+        .is_some_and(|code| code.len() < SHORT_BYTES && code.array_windows().any(is_call))
+        && functions.all(|code| code.is_empty())
 }

@@ -4,34 +4,72 @@ use super::ir::{Regions, Shape, operation_of};
 use super::layout::{LOW_BITS, action, attribute, block, node, operation, pass, pattern, region};
 use super::symbols::*;
 use actprof_attach::cxx::{StringRef, slot_of};
-use actprof_attach::patch::{Memory, Segments};
-use actprof_attach::{Library, Mismatch, Want};
+use actprof_attach::patch::{Function, Memory, Segments};
+use actprof_attach::{Library, Mismatch, Want, code};
 
 /// More than these in one action or operation is taken for a wrong layout.
 const MAX_ITEMS: usize = 1 << 20;
 const CHECKED_ANCESTORS: usize = 4;
 
-/// The slots that differ between versions, read from MLIR's own virtual tables.
+/// The slots that differ between versions, read from MLIR's own virtual tables where those are known.
 #[derive(Clone, Copy)]
 pub struct Slots {
-    pub run_on_operation: usize,
-    pub inherent_attribute: usize,
+    pub run_on_operation: Option<usize>,
+    pub inherent_attribute: Option<usize>,
+    /// Whether the tables have borne out the fixed slots. If not, the first actions have to.
+    pub is_pinned: bool,
 }
 
 /// Also checks the fixed slots: a known function in its expected slot pins those before it.
 pub fn slots(library: &Library) -> Result<Slots, Mismatch> {
-    let find = |table: &Want, function: &Want| {
-        slot_of(library.address(table)?, library.address(function)?)
+    let find = |table: &Want, function: &Want, is_expected: fn(usize) -> bool| {
+        let known = library.address(table).zip(library.address(function));
+        let slot = |(table, function)| slot_of(table, function).filter(|&slot| is_expected(slot));
+        known
+            .map(|known| slot(known).ok_or_else(|| Mismatch::layout("its virtual tables")))
+            .transpose()
     };
-    let found = || {
-        let is_pinned = find(&ACTION_TABLE, &ACTION_PRINT)? == action::PRINT_SLOT
-            && find(&ADAPTOR_TABLE, &ADAPTOR_DIALECTS)? == pass::GET_DIALECTS_SLOT;
-        let run_on_operation =
-            find(&ADAPTOR_TABLE, &ADAPTOR_RUN).filter(|&slot| slot > pass::GET_ARGUMENT_SLOT)?;
-        let inherent_attribute = find(&OP_MODEL_TABLE, &OP_MODEL_ATTRIBUTE)?;
-        is_pinned.then_some(Slots { run_on_operation, inherent_attribute })
-    };
-    found().ok_or_else(|| Mismatch::layout("its virtual tables"))
+    let print = find(&ACTION_TABLE, &ACTION_PRINT, |slot| slot == action::PRINT_SLOT)?;
+    let dialects = find(&ADAPTOR_TABLE, &ADAPTOR_DIALECTS, |slot| slot == pass::GET_DIALECTS_SLOT)?;
+    Ok(Slots {
+        run_on_operation: find(&ADAPTOR_TABLE, &ADAPTOR_RUN, |slot| {
+            slot > pass::GET_ARGUMENT_SLOT
+        })?,
+        inherent_attribute: find(&OP_MODEL_TABLE, &OP_MODEL_ATTRIBUTE, |_| true)?,
+        is_pinned: print.is_some() && dialects.is_some(),
+    })
+}
+
+/// The text that a virtual function of an object returns, if its code does nothing else.
+fn constant_text(memory: &mut Memory, object: usize, slot: usize) -> Option<String> {
+    let table = memory.word(object)?;
+    code::constant_text(Function(memory.word(table.wrapping_add(slot * 8))?))?.checked(memory)
+}
+
+/// Checks the fixed slots on an open action, without calling any. `true` if it was a pass's.
+pub fn fixed_slots(address: usize) -> Result<bool, Mismatch> {
+    // SAFETY: the action and its pass last until its body runs.
+    let memory = &mut unsafe { Memory::new() };
+    let tag = constant_text(memory, address, action::GET_TAG_SLOT).filter(|tag| !tag.is_empty());
+    let is_pass =
+        tag.ok_or_else(|| Mismatch::layout("an action"))?.as_bytes() == super::sites::PASS_TAG;
+    // A pass's description follows its argument, and its dialects come before.
+    let object = memory.word(address + action::SUBJECT).unwrap_or_default();
+    let slots = [pass::GET_DIALECTS_SLOT, pass::GET_ARGUMENT_SLOT, pass::GET_ARGUMENT_SLOT + 1];
+    if is_pass
+        && slots.map(|slot| constant_text(memory, object, slot).is_some()) != [false, true, true]
+    {
+        return Err(Mismatch::layout("a pass"));
+    }
+    Ok(is_pass)
+}
+
+/// The slot of `getInherentAttr`, if a later slot of this class gives the size of its properties.
+pub fn inherent_slot(model: usize, property_bytes: usize) -> Option<usize> {
+    let word = |address: usize| Memory::copy_words::<1>(address)[0];
+    let size = Function(word(word(model).wrapping_add(8 * operation::PROPERTY_SIZE_SLOT)));
+    let is_pinned = code::constant_number(size)?.next_multiple_of(8) == property_bytes;
+    is_pinned.then_some(operation::INHERENT_ATTRIBUTE_SLOT)
 }
 
 /// What a check has shown.
@@ -162,10 +200,9 @@ fn string(memory: &mut Memory, attribute: usize) -> Option<String> {
     StringRef::at(memory, attribute.wrapping_add(attribute::STRING))?.checked(memory)
 }
 
-/// Whether `context` is that of an operation: its name leads to a dialect, and that to the context.
-pub fn is_context_of(op: usize, context: usize) -> bool {
+/// The context of an operation: its name leads to a dialect, and that to the context.
+pub fn context_of(op: usize) -> Option<usize> {
     let word = |address: usize| Memory::copy_words::<1>(address)[0];
-    let name = word(word(op.wrapping_add(operation::NAME)).wrapping_add(operation::NAME_ATTRIBUTE));
-    let dialect: [usize; 6] = Memory::copy_words(word(word(name)));
-    context != 0 && dialect.contains(&context)
+    Some(operation::TO_CONTEXT.into_iter().fold(op, |at, offset| word(at.wrapping_add(offset))))
+        .filter(|&context| context != 0)
 }

@@ -6,9 +6,9 @@
 use super::Mlir;
 use super::dispatcher::Dispatcher;
 use super::function::{Body, Callee, Flavour, Handler, Owned};
-use super::symbols::{HAS_HANDLER, HAS_THREADS};
+use super::symbols::{HAS_HANDLER, HAS_THREADS, STRINGS, USES_LIBCXX, USES_LIBSTDCXX};
 use actprof_attach::cxx::{field, set_field};
-use actprof_attach::patch::Memory;
+use actprof_attach::patch::{Memory, Segments};
 use actprof_attach::{Library, Mismatch};
 use actprof_core::{Bookkeeping, Stack};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,17 +16,20 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 /// The handler is among the first members of a context's implementation.
 const SEARCHED_WORDS: usize = 24;
+/// It is the first member in MLIR 22, and the second in 24.
+const KNOWN_PLACES: [(Flavour, usize); 4] =
+    [(Flavour::Libstdcxx, 0), (Flavour::Libstdcxx, 8), (Flavour::Libcxx, 0), (Flavour::Libcxx, 16)];
 /// The diagnostic engine follows the handler, and two flags follow that. The second is for threads.
 const FLAGS_AFTER_HANDLER: usize = 8;
 
 /// Two threads may run pass managers of one context.
 static ATTACHING: Mutex<()> = Mutex::new(());
 
-/// Where a context's implementation keeps its handler.
-fn find_handler(library: &Library, flavour: Flavour, context: usize) -> Option<usize> {
+/// Which `std::function` a context's implementation has as its handler, and where.
+fn find_handler(library: &Library, context: usize) -> Option<(Flavour, usize)> {
     let [implementation] = Memory::copy_words(context);
     let words: [usize; SEARCHED_WORDS] = Memory::copy_words(implementation);
-    let has_handler = |offset: &usize| match library.function(&HAS_HANDLER) {
+    let has_handler = |&(flavour, offset): &(Flavour, usize)| match library.function(&HAS_HANDLER) {
         // MLIR is asked about a copy, so that a wrong guess cannot harm the real one.
         Some(ask) => [0, 1].into_iter().all(|presence| {
             let mut copy = words;
@@ -35,29 +38,42 @@ fn find_handler(library: &Library, flavour: Flavour, context: usize) -> Option<u
             // SAFETY: the function only reads the context's first words.
             unsafe { ask.call([&raw const context as usize, 0, 0, 0, 0, 0]) & 0xff == presence }
         }),
-        None => {
-            let end = (offset + flavour.size()) / 8;
-            let has_engine = Memory::copy(words[end], &mut [0]) == 1;
-            words[(offset + flavour.presence()) / 8] == 0
-                && has_engine
-                && words[end + 1] & 0xfefe == 0
+        None => looks_like_handler(flavour, &words[offset / 8..]),
+    };
+    let has = |want| library.address(want).is_some();
+    let mut known = KNOWN_PLACES.into_iter().filter(|_| implementation != 0);
+    let (flavour, step) = match (has(&USES_LIBCXX), has(&USES_LIBSTDCXX)) {
+        // Without MLIR's answer, a handler of one library may look like one of the other.
+        (_, is_gnu) if has(&STRINGS) => {
+            return known
+                .filter(|place| is_gnu == (place.0 == Flavour::Libstdcxx))
+                .find(has_handler);
         }
+        (true, _) => (Flavour::Libcxx, 16),
+        (_, true) => (Flavour::Libstdcxx, 8),
+        _ => return known.find(has_handler),
     };
-    let last = if library.address(&HAS_HANDLER).is_some() {
-        SEARCHED_WORDS * 8 - flavour.size()
-    } else {
-        16
-    };
-    let step = if flavour == Flavour::Libcxx { 16 } else { 8 };
-    let mut offsets = (0..=last).step_by(step).filter(has_handler);
-    offsets.next().filter(|_| implementation != 0 && offsets.next().is_none())
+    let last = if has(&HAS_HANDLER) { SEARCHED_WORDS * 8 - flavour.size() } else { 16 };
+    let mut places = (0..=last).step_by(step).map(|offset| (flavour, offset)).filter(has_handler);
+    places.next().filter(|_| implementation != 0 && places.next().is_none())
+}
+
+/// Whether these words are a handler, empty or not, and then the diagnostic engine and two flags.
+fn looks_like_handler(flavour: Flavour, words: &[usize]) -> bool {
+    let (presence, end) = (words[flavour.presence() / 8], flavour.size() / 8);
+    let word = |address| Memory::copy_words::<1>(address)[0];
+    let function = if flavour == Flavour::Libcxx { word(word(presence)) } else { presence };
+    (presence == 0 || Segments::now().is_code(function))
+        && Memory::copy(words[end], &mut [0]) == 1
+        && words[end + 1] & 0xfefe == 0
 }
 
 /// A live `mlir::MLIRContext`.
 #[derive(Clone, Copy)]
 pub struct Context {
     pub mlir: &'static Mlir,
-    address: usize,
+    pub address: usize,
+    flavour: Flavour,
     handler: usize,
 }
 
@@ -73,15 +89,14 @@ impl Context {
         if !(mlir.library.runtime.claim)(address) {
             return;
         }
-        let offset =
-            *mlir.handler_offset.get_or_init(|| find_handler(mlir.library, mlir.flavour, address));
-        let Some(offset) = offset else {
+        let place = *mlir.handler_place.get_or_init(|| find_handler(mlir.library, address));
+        let Some((flavour, offset)) = place else {
             (mlir.library.runtime.release)(address);
             return mlir.library.fail(&Mismatch::layout("a context"));
         };
         // SAFETY: a context starts with a pointer to its implementation.
         let handler = unsafe { field::<usize>(address, 0) } + offset;
-        let context = Self { mlir, address, handler };
+        let context = Self { mlir, address, flavour, handler };
         mlir.library
             .version()
             .inspect(|version| stack.sink().note("environment", &format!("mlir={version}")));
@@ -90,7 +105,7 @@ impl Context {
 
     fn handler(self) -> Handler {
         // SAFETY: MLIR does not let a handler be changed while another thread uses the context.
-        unsafe { Handler::at(self.mlir.flavour, self.handler) }
+        unsafe { Handler::at(self.flavour, self.handler) }
     }
 
     pub fn has_threads(self) -> bool {
@@ -99,8 +114,7 @@ impl Context {
             match self.mlir.library.function(&HAS_THREADS) {
                 Some(ask) => ask.call([self.address, 0, 0, 0, 0, 0]) & 0xff != 0,
                 None => {
-                    field::<u8>(self.handler + self.mlir.flavour.size(), FLAGS_AFTER_HANDLER + 1)
-                        != 0
+                    field::<u8>(self.handler + self.flavour.size(), FLAGS_AFTER_HANDLER + 1) != 0
                 }
             }
         }
@@ -109,7 +123,7 @@ impl Context {
     /// Has the passes that start from now on run on this thread, until the guard is dropped. The
     /// thread pool and the locks of the context's tables stay.
     pub fn without_threads(self) -> Option<WithoutThreads> {
-        let flag = self.handler + self.mlir.flavour.size() + FLAGS_AFTER_HANDLER + 1;
+        let flag = self.handler + self.flavour.size() + FLAGS_AFTER_HANDLER + 1;
         let [implementation] = Memory::copy_words(self.address);
         // MLIR is asked about a copy, so that a wrong guess cannot harm the real one.
         let mut copy = Memory::copy_words::<SEARCHED_WORDS>(implementation).map(usize::to_ne_bytes);

@@ -8,7 +8,7 @@ use super::layout::{action, pass};
 use super::shown::Shown;
 use super::sites::{self, PASS_TAG, PATTERN_TAG};
 use super::snapshot::Snapshot;
-use super::{Mlir, unit};
+use super::{Mlir, applied, unit};
 use actprof_attach::contain;
 use actprof_attach::cxx::{StringRef, field, method};
 use actprof_attach::unit::Name;
@@ -20,12 +20,20 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 thread_local!(static INNERMOST: Cell<*const Frame> = const { Cell::new(ptr::null()) });
 
+/// Says, after the body of an action has run, whether it was an attempt that succeeded.
+pub type Applied<'a> = &'a dyn Fn() -> Option<bool>;
+
 pub struct Dispatcher {
     pub context: Context,
     stack: &'static Stack,
     compilation: Scope,
     /// With threads, the open passes: their operations and frames. Pool threads look here.
     open_passes: Mutex<Vec<(Operation, *const Frame)>>,
+}
+
+enum Subject<'a> {
+    Pass { object: usize, is_exclusive: bool },
+    Other(Applied<'a>),
 }
 
 /// An open action. Frames lie on the stack, and each outlasts the actions that are nested in it, on
@@ -74,17 +82,31 @@ fn enclosing_pass<'a>() -> Option<(&'a Frame, Operation)> {
 pub fn current_unit() -> Option<Name> {
     let (frame, op) = enclosing_pass()?;
     // SAFETY: a dispatcher outlasts its frames.
-    let slots = unsafe { &*frame.owner }.context.mlir.slots()?;
-    Some(Name::of(|| op.unit_name(slots.inherent_attribute)))
+    let mlir = unsafe { &*frame.owner }.context.mlir;
+    Some(Name::of(|| op.unit_name(mlir)))
+}
+
+/// Whether this thread is within an action of that context.
+pub fn is_within(context: usize) -> bool {
+    // SAFETY: a dispatcher outlasts its frames.
+    enclosing_pass().is_some_and(|(frame, _)| unsafe { &*frame.owner }.context.address == context)
 }
 
 /// Runs `body` as an action on `op`, within this thread's open action. `false` if there is none.
-pub fn run_in_open_action(mlir: &Mlir, hook: &Hook, op: Operation, body: &impl Fn()) -> bool {
+pub fn run_in_open_action(
+    mlir: &Mlir,
+    hook: &Hook,
+    op: Operation,
+    body: &impl Fn(),
+    applied: Applied,
+) -> bool {
     // SAFETY: the innermost frame is open, and its dispatcher outlasts it.
     let owner = unsafe { INNERMOST.get().as_ref().map(|frame| &*frame.owner) };
     let owner = owner.filter(|owner| ptr::eq(owner.context.mlir, mlir));
     // SAFETY: the closure outlasts the call.
-    owner.map(|owner| unsafe { owner.run_watched(hook, Body::of(body), Some(op)) }).is_some()
+    owner
+        .map(|owner| unsafe { owner.run_watched(hook, Body::of(body), Some(op), applied) })
+        .is_some()
 }
 
 impl Dispatcher {
@@ -105,23 +127,37 @@ impl Dispatcher {
             if field::<usize>(action, 0) != self.context.mlir.pattern_table.load(Relaxed) {
                 return self.dispatch_by_tag(body, action);
             }
-            self.run_other(sites::of_pattern(self.stack, action), body, action);
+            self.run_pattern(body, action);
         }
     }
 
     #[inline(never)]
     unsafe fn dispatch_by_tag(&self, body: Body, action: usize) {
-        // SAFETY: the slot was checked before the context was attached to, and the rest is checked
-        // before it is read.
+        // SAFETY: each slot and member is checked before it is used.
         unsafe {
+            if !self.knows_slots(action) {
+                return body.run();
+            }
             let tag = StringRef::from_call(method(action, action::GET_TAG_SLOT), action).bytes();
             match tag {
                 _ if !self.is_trusted(action, tag) => body.run(),
                 PASS_TAG => self.run_pass(body, action),
-                PATTERN_TAG => self.run_other(sites::of_pattern(self.stack, action), body, action),
-                _ => self.run_other(sites::of_tag(self.stack, tag), body, action),
+                PATTERN_TAG => self.run_pattern(body, action),
+                _ => self.run_other(sites::of_tag(self.stack, tag), body, action, &|| None),
             }
         }
+    }
+
+    fn knows_slots(&self, action: usize) -> bool {
+        let mlir = self.context.mlir;
+        if mlir.has_seen_slots.load(Relaxed) || mlir.slots().is_some_and(|slots| slots.is_pinned) {
+            return true;
+        }
+        let _pause = self.stack.pause();
+        let is_pass =
+            mlir.library.stack().and_then(|_| mlir.library.checked(checks::fixed_slots(action)));
+        mlir.has_seen_slots.fetch_or(is_pass == Some(true), Relaxed);
+        is_pass.is_some()
     }
 
     fn is_trusted(&self, action: usize, tag: &[u8]) -> bool {
@@ -148,24 +184,43 @@ impl Dispatcher {
     }
 
     #[inline(always)]
-    unsafe fn run_other(&self, hook: Option<&Hook>, body: Body, action: usize) {
+    unsafe fn run_pattern(&self, body: Body, action: usize) {
+        // SAFETY: the caller passes an open action of a pattern, and the flag is read after its body.
+        unsafe {
+            let flag = *self.context.mlir.applied_flag.get_or_init(|| {
+                let _pause = self.stack.pause();
+                applied::find_flag(body, action)
+            });
+            let applied = || flag.map(|flag| applied::is_set(body, flag));
+            self.run_other(sites::of_pattern(self.stack, action), body, action, &applied);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn run_other(&self, hook: Option<&Hook>, body: Body, action: usize, applied: Applied) {
         // SAFETY: the caller passes an open action.
         unsafe {
             match hook.filter(|hook| hook.is_watched()) {
-                Some(hook) => self.run_watched(hook, body, Operation::of_action(action)),
+                Some(hook) => self.run_watched(hook, body, Operation::of_action(action), applied),
                 None => body.run(),
             }
         }
     }
 
     #[inline(never)]
-    unsafe fn run_watched(&self, hook: &Hook, body: Body, op: Option<Operation>) {
+    unsafe fn run_watched(&self, hook: &Hook, body: Body, op: Option<Operation>, applied: Applied) {
         // SAFETY: the caller passes an open action, and the operation is not used after its body.
         unsafe {
             let frame = self.frame(op);
             let _entered = Entered { frame: &frame, listed_in: None };
             INNERMOST.set(&frame);
-            self.run(&frame, hook, op.or_else(|| Some(enclosing_pass()?.1)), None, false, body);
+            self.run(
+                &frame,
+                hook,
+                op.or_else(|| Some(enclosing_pass()?.1)),
+                Subject::Other(applied),
+                body,
+            );
         }
     }
 
@@ -199,7 +254,9 @@ impl Dispatcher {
             let hook = sites::of_pass(self.context.mlir.library, self.stack, object, is_internal);
             drop(bookkeeping);
             match hook.filter(|hook| hook.is_watched()) {
-                Some(hook) => self.run(&frame, hook, op, Some(object), is_exclusive, body),
+                Some(hook) => {
+                    self.run(&frame, hook, op, Subject::Pass { object, is_exclusive }, body)
+                }
                 None => body.run(),
             }
         }
@@ -211,10 +268,9 @@ impl Dispatcher {
     fn whole_around(&self, op: Operation) -> Option<Operation> {
         let (frame, whole) = self.stack.wishes().ir.then(enclosing_pass)??;
         let _bookkeeping = Bookkeeping::start();
-        let slot = self.context.mlir.slots()?.inherent_attribute;
         let is_alone = frame.parent.is_null()
             || !self.context.has_threads()
-            || op.unit_name(slot) == whole.unit_name(slot);
+            || op.unit_name(self.context.mlir) == whole.unit_name(self.context.mlir);
         // An operation that is folded as it is built may be in no block yet.
         let is_within = op.parent().is_none() || op.outwards().any(|around| around == whole);
         (is_alone && is_within).then_some(whole)
@@ -254,11 +310,14 @@ impl Dispatcher {
         frame: &Frame,
         hook: &Hook,
         op: Option<Operation>,
-        pass: Option<usize>,
-        is_exclusive: bool,
+        subject: Subject,
         body: Body,
     ) {
         let (stack, mlir) = (self.stack, self.context.mlir);
+        let (pass, is_exclusive, applied): (_, _, Applied) = match subject {
+            Subject::Pass { object, is_exclusive } => (Some(object), is_exclusive, &|| None),
+            Subject::Other(applied) => (None, false, applied),
+        };
         let name = unit::name(mlir, stack, op);
         // SAFETY: the scope is this dispatcher's, or belongs to a frame around this one.
         let scope = unsafe { frame.inner_scope.load(Acquire).as_ref() };
@@ -295,6 +354,7 @@ impl Dispatcher {
             body.run();
             pass.is_some_and(|pass| field::<usize>(pass, pass::STATE) & pass::FAILED_BIT != 0)
         };
+        open.set_applied(applied());
         open.hints.handed_off = frame.has_handed_off.load(Relaxed);
         contain(stack, || {
             open.end_showing(if has_failed { Outcome::Failed } else { Outcome::Done }, ir);

@@ -116,7 +116,7 @@ struct Excerpt<'a> {
 
 impl<'a> Excerpt<'a> {
     fn new(mlir: &'a Mlir, op: Operation, plan: &Plan) -> Option<Self> {
-        let (functions, slot) = (Functions::find(mlir)?, mlir.slots()?.inherent_attribute);
+        let functions = Functions::find(mlir)?;
         let mut path: Vec<_> = op.outwards().collect();
         let mut original = path.pop()?;
         let excerpt = Self { mlir, functions, root: functions.clone_of(original)? };
@@ -131,7 +131,7 @@ impl<'a> Excerpt<'a> {
                 // Other operations may use results.
                 (rival.get::<u32>(operation::RESULT_COUNT) == 0).then_some(())?;
                 let is_among = |names: &HashSet<_>| {
-                    rival.symbol(slot).is_some_and(|name| names.contains(name))
+                    rival.symbol(mlir).is_some_and(|name| names.contains(name))
                 };
                 match plan {
                     Plan::Keep(names) if is_among(names) => {}

@@ -3,7 +3,7 @@
 use super::ir::Operation;
 use super::symbols::{FOLD, FOLD_WITH_CONSTANTS};
 use super::{Mlir, checks, dispatcher, sites, unit};
-use actprof_attach::dispatch_showing;
+use actprof_attach::dispatch_attempt;
 use actprof_attach::patch::{Arguments, Function, Intercept};
 use actprof_core::{Bookkeeping, Hook, Stack};
 use std::cell::Cell;
@@ -74,8 +74,10 @@ impl Fold {
         let _restore = Restore(FOLDING.replace(op.address()));
         let result = Cell::new(NOT_FOLDED);
         let body = || result.set(body());
-        if !dispatcher::run_in_open_action(self.0, hook, op, &body) {
-            dispatch_showing(stack, hook, None, || unit::name(self.0, stack, Some(op)), None, body);
+        let applied = || Some(result.get() & 0xff != NOT_FOLDED);
+        if !dispatcher::run_in_open_action(self.0, hook, op, &body, &applied) {
+            let name = || unit::name(self.0, stack, Some(op));
+            dispatch_attempt(stack, hook, None, name, None, body, |()| applied());
         }
         result.get()
     }

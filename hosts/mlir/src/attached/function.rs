@@ -26,6 +26,12 @@ impl Body {
         Self { call: call::<F>, callable: std::ptr::from_ref(closure) as usize }
     }
 
+    /// The address of what it calls.
+    #[inline(always)]
+    pub fn closure(self) -> usize {
+        self.callable
+    }
+
     /// # Safety
     /// What it refers to must be alive.
     #[inline(always)]

@@ -97,6 +97,13 @@ impl Operation {
         unsafe { field(self.address(), offset) }
     }
 
+    pub fn context(self) -> usize {
+        // SAFETY: every operation has these, and `checks::context_of` has followed them once.
+        operation::TO_CONTEXT
+            .into_iter()
+            .fold(self.address(), |at, offset| unsafe { field(at, offset) })
+    }
+
     pub fn shape(self) -> Shape {
         Shape::new(self.address(), self.get(operation::FLAGS), self.get(operation::SUCCESSOR_COUNT))
     }
@@ -153,9 +160,9 @@ impl Operation {
     }
 
     /// The symbol that it defines. The text lives as long as the context.
-    pub fn symbol<'a>(self, inherent_slot: usize) -> Option<&'a [u8]> {
+    pub fn symbol<'a>(self, mlir: &Mlir) -> Option<&'a [u8]> {
         // SAFETY: it is a string attribute.
-        self.symbol_name(inherent_slot).map(|name| unsafe { text_of(name) })
+        self.symbol_name(mlir).map(|name| unsafe { text_of(name) })
     }
 
     fn name_attribute(self) -> usize {
@@ -164,39 +171,42 @@ impl Operation {
     }
 
     /// The nearest symbol around this operation, else the name of the outermost operation. The text
-    /// lives as long as the context. `inherent_slot` is that of `getInherentAttr`.
-    pub fn unit_name<'a>(self, inherent_slot: usize) -> &'a [u8] {
+    /// lives as long as the context.
+    pub fn unit_name<'a>(self, mlir: &Mlir) -> &'a [u8] {
         let named = self.outwards().find_map(|op| {
             // Most operations have no region, and so cannot be a function or a module.
-            let symbol =
-                (op.shape().region_count > 0).then(|| op.symbol_name(inherent_slot)).flatten();
+            let symbol = (op.shape().region_count > 0).then(|| op.symbol_name(mlir)).flatten();
             symbol.or_else(|| op.parent().is_none().then(|| op.name_attribute()))
         });
         // SAFETY: both are string attributes.
         named.map_or(&[], |name| unsafe { text_of(name) })
     }
 
-    fn symbol_name(self, inherent_slot: usize) -> Option<usize> {
+    fn symbol_name(self, mlir: &Mlir) -> Option<usize> {
+        let inherent = (!self.shape().properties.is_empty()).then(|| self.inherent_symbol(mlir));
+        let found = inherent.flatten().or_else(|| self.discardable(SYMBOL_NAME))?;
+        // SAFETY: every attribute starts with its kind.
+        let kind = |attribute| unsafe { field::<usize>(attribute, 0) };
+        (found != 0 && kind(found) == kind(self.name_attribute())).then_some(found)
+    }
+
+    /// This follows `Operation::getAttr`.
+    fn inherent_symbol(self, mlir: &Mlir) -> Option<usize> {
         /// `std::optional<Attribute>`
         #[repr(C)]
         struct Inherent(usize, u8);
         type GetInherent = unsafe extern "C" fn(usize, usize, StringRef) -> Inherent;
 
-        // SAFETY: this follows `Operation::getAttr`, with the slot that MLIR's own table showed.
-        unsafe {
-            let model: usize = self.get(operation::NAME);
-            let inherent = (!self.shape().properties.is_empty()).then(|| {
-                let get = std::mem::transmute::<usize, GetInherent>(method(model, inherent_slot).0);
-                get(model, self.address(), StringRef::of(SYMBOL_NAME))
-            });
-            let found = match inherent {
-                Some(Inherent(value, 1)) => value,
-                _ => self.discardable(SYMBOL_NAME)?,
-            };
-            let is_string =
-                found != 0 && field::<usize>(found, 0) == field::<usize>(self.name_attribute(), 0);
-            is_string.then_some(found)
-        }
+        let model: usize = self.get(operation::NAME);
+        let check = || checks::inherent_slot(model, self.shape().properties.len());
+        let slot =
+            mlir.slots()?.inherent_attribute.or_else(|| *mlir.inherent_slot.get_or_init(check))?;
+        // SAFETY: this is the signature of the function in that slot.
+        let Inherent(value, is_present) = unsafe {
+            let get = std::mem::transmute::<usize, GetInherent>(method(model, slot).0);
+            get(model, self.address(), StringRef::of(SYMBOL_NAME))
+        };
+        (is_present == 1).then_some(value)
     }
 
     fn discardable(self, name: &[u8]) -> Option<usize> {

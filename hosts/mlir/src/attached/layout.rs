@@ -57,6 +57,11 @@ pub mod operation {
     pub const SUCCESSOR_SIZE: usize = 32;
     /// The `StringAttr` in an `OperationName::Impl`.
     pub const NAME_ATTRIBUTE: usize = 8;
+    /// `getInherentAttr` and `getOpPropertyByteSize` of an `OperationName::Impl`.
+    pub const INHERENT_ATTRIBUTE_SLOT: usize = 10;
+    pub const PROPERTY_SIZE_SLOT: usize = 14;
+    /// The pointers that lead to its name, the name's kind, that kind's dialect, and the context.
+    pub const TO_CONTEXT: [usize; 5] = [NAME, NAME_ATTRIBUTE, 0, 0, 32];
 }
 
 /// `Region`, which starts with the sentinel of its list of blocks.

@@ -72,6 +72,10 @@ impl Ir for Shown {
         Some(IrText { extension: "mlir", bytes })
     }
 
+    fn is_surrounding(&self) -> bool {
+        self.pass.is_none()
+    }
+
     fn rerun(&self) -> Option<String> {
         let (pipeline, arguments) = (self.pipeline()?, tool::arguments());
         // A project's tools share a first word, as iree-compile and iree-opt do.
@@ -80,6 +84,7 @@ impl Ir for Shown {
         let own = if program.contains("-opt") { &program } else { &sibling };
         let names = if program.starts_with("flang") { ["fir-opt"; 2] } else { [own, "mlir-opt"] };
         let mut script = tool::choose(&names, self.context.mlir.library.path(), "mlir-opt");
+        script += &tool::require_version("mlir-opt", self.context.mlir.library.version());
         if self.plan.get().is_some_and(Plan::keeps_other_bodies) {
             script +=
                 "# The operation cannot stand alone, so the pass runs on its neighbours too.\n";

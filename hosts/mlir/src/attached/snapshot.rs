@@ -10,7 +10,7 @@ use super::symbols::{
     CLONE_BY_REFERENCE, CLONE_BY_VALUE, CLONE_EVERYTHING, DESTROY, EMIT, INVALIDATE,
 };
 use actprof_attach::cxx::{field, method, set_field};
-use actprof_attach::patch::{Arguments, Function, Intercept, Memory};
+use actprof_attach::patch::{Arguments, Function, Intercept, Memory, is_redirected};
 use actprof_core::{Outcome, Work};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
@@ -99,7 +99,7 @@ const REGIONS_AND_OPERANDS: usize = 3;
 
 impl Functions {
     pub fn find(Mlir { library, .. }: &Mlir) -> Option<Self> {
-        library.address(&EMIT)?;
+        library.address(&EMIT).filter(|&emit| is_redirected(emit))?;
         let (clone, all_options) = match library.function(&CLONE_BY_VALUE) {
             Some(clone) => (clone, None),
             None => {
@@ -152,6 +152,7 @@ impl<'a> Snapshot<'a> {
         let [analyses] = Memory::copy_words(pass + pass::ANALYSES);
         let op_word =
             Memory::copy_words::<6>(analyses).iter().position(|&word| word == op.address())?;
+        mlir.slots()?.run_on_operation?;
         (is_small_set && is_swappable(op)).then_some(())?;
         Some(Self {
             mlir,
@@ -218,12 +219,13 @@ impl Work for Snapshot<'_> {
 
     /// Not through the action's body, which tells the pass manager how it went.
     fn run(&mut self) -> Outcome {
-        let Some(slots) = self.mlir.slots().filter(|_| self.aside.is_some()) else {
+        let slot = self.mlir.slots().and_then(|slots| slots.run_on_operation);
+        let Some(slot) = slot.filter(|_| self.aside.is_some()) else {
             return Outcome::Failed;
         };
         // SAFETY: `rewind` has set the pass up as its manager would.
         let state: usize = silently(|| unsafe {
-            method(self.pass, slots.run_on_operation).call([self.pass, 0, 0, 0, 0, 0]);
+            method(self.pass, slot).call([self.pass, 0, 0, 0, 0, 0]);
             field(self.pass, pass::STATE)
         });
         if state & pass::FAILED_BIT == 0 { Outcome::Done } else { Outcome::Failed }

@@ -1,10 +1,16 @@
 //! The symbols of MLIR that actprof uses.
 
+use actprof_attach::{Clue, Want};
+
 actprof_attach::wants! {
     MAKE_CONTEXT: Redirect "MLIRContext::MLIRContext" =
         "_ZN4mlir11MLIRContextC2ERKNS_15DialectRegistryENS0_9ThreadingE"
         | "_ZN4mlir11MLIRContextC1ERKNS_15DialectRegistryENS0_9ThreadingE";
     RUN_PASS_MANAGER: Redirect "PassManager::run" = "_ZN4mlir11PassManager3runEPNS_9OperationE";
+
+    /// Only a copy that was found by its strings has these two.
+    STRINGS: Address "its strings";
+    RUN_PASS: MayRedirect "OpToOpPassAdaptor::run";
 
     /// Link-time optimisation may have inlined these two.
     HAS_HANDLER: Address "MLIRContext::hasActionHandler" = "_ZN4mlir11MLIRContext16hasActionHandlerEv";
@@ -78,4 +84,25 @@ actprof_attach::wants! {
         "_ZN4mlir6detail17NestedAnalysisMap10invalidateERKNS0_17PreservedAnalysesE";
     EMIT: Redirect "DiagnosticEngineImpl::emit" =
         "_ZN4mlir6detail20DiagnosticEngineImpl4emitEONS_10DiagnosticE" | "_ZN4mlir16DiagnosticEngine4emitEONS_10DiagnosticE";
+}
+
+/// A stripped copy needs only a function that is called before a pass, which leads to the context.
+pub static CLUES: &[(&Want, &Clue)] = &[
+    (&STRINGS, &Clue::Present("pass-execution")),
+    (&USES_LIBSTDCXX, &Clue::Present("vector::_M_")),
+    (&RUN_PASS, &Clue::Says("trying to schedule a pass on an ")),
+    (&RUN_PASS_MANAGER, &Clue::Says("' pass manager on '\0")),
+];
+
+/// A compiler that links actprof in says itself which contexts to attach to.
+#[test]
+fn the_linked_in_source_hands_over_every_other_symbol() {
+    let is_handed =
+        |want: &&&Want| ![MAKE_CONTEXT.name, RUN_PASS_MANAGER.name].contains(&want.name);
+    let mut wanted: Vec<_> =
+        WANTS.iter().filter(is_handed).flat_map(|want| want.symbols).copied().collect();
+    wanted.retain(|symbol| !symbol.ends_with('*'));
+    let source = include_str!("../../shim/Attach.cpp");
+    let listed: Vec<_> = source.split('"').filter(|text| text.starts_with("_Z")).collect();
+    assert_eq!(listed, wanted);
 }

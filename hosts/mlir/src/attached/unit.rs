@@ -12,9 +12,7 @@ use actprof_core::{Stack, UnitKind};
 /// An operation with no place in a file goes by its function.
 #[inline(always)]
 pub fn name(mlir: &Mlir, stack: &Stack, op: Option<Operation>) -> Name {
-    let function = Name::of(|| {
-        op.zip(mlir.slots()).map_or(&[], |(op, slots)| op.unit_name(slots.inherent_attribute))
-    });
+    let function = Name::of(|| op.map_or(&[], |op| op.unit_name(mlir)));
     match stack.wishes().unit {
         UnitKind::Op => function.part(stack, || Some(String::from_utf8_lossy(op?.name()).into())),
         UnitKind::Line => function.part(stack, || line(mlir, stack, op?)),

@@ -25,6 +25,9 @@ const CXX: &[(&str, &str, &str)] = &[
     ("_ZN4mlir6verifyEPNS_9OperationE", PHASE, "mlir-verify"),
     ("_ZN4mlir9Operation5printERN4llvm11raw_ostreamERNS_8AsmStateE", PHASE, "mlir-print"),
     ("_ZN4mlir19writeBytecodeToFileE", PHASE, "mlir-print"),
+    ("_Z19c_common_parse_filev", PHASE, "frontend"),
+    ("_Z14gfc_parse_filev", PHASE, "frontend"),
+    ("_Z23read_cgraph_and_symbolsjPPKc", PHASE, "frontend"),
 ];
 
 /// rustc's, by their paths. Most answer a query, so they are called through a table and are never
@@ -89,7 +92,7 @@ pub fn recognise(
     if symbol == "_ZdlPv" {
         return Some((TIME_TRACE, DELETE));
     }
-    if symbol.starts_with("_ZN4") {
+    if symbol.starts_with("_Z") && !symbol.starts_with("_ZN") || symbol.starts_with("_ZN4") {
         return CXX
             .iter()
             .find(|known| symbol.starts_with(known.0))
