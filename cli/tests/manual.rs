@@ -101,6 +101,23 @@ fn every_link_leads_to_a_file_and_a_heading() {
 }
 
 #[test]
+fn every_page_that_code_or_a_message_names_exists() {
+    let (readme, mut named, mut broken) = (repository("README.md"), 0, vec![]);
+    let is_in_path = |letter: char| letter.is_ascii_alphanumeric() || "/.-_#".contains(letter);
+    for path in files_in("") {
+        let text = fs::read_to_string(&path).unwrap_or_default();
+        let words = text.split(|letter| !is_in_path(letter)).map(|word| word.trim_end_matches('.'));
+        for word in words.filter(|word| word.starts_with("docs/") && word.contains(".md")) {
+            named += 1;
+            if !leads_somewhere(&readme, word) {
+                broken.push(format!("{}: {word}", path.display()));
+            }
+        }
+    }
+    assert!(named > 0 && broken.is_empty(), "{broken:#?}");
+}
+
+#[test]
 fn the_readme_leads_to_every_page() {
     let readme = Page::read(repository("README.md"));
     let linked: Vec<_> =

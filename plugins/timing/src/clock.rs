@@ -2,7 +2,7 @@
 
 use actprof_arena::monotonic_ns;
 
-/// Long enough for a rate good to about 0.01%, and short enough not to be noticed.
+/// Calibrating for this long gives a rate good to about 0.01%, and is too short to be noticed.
 const CALIBRATION_NS: u64 = 500_000;
 
 pub enum Clock {
@@ -53,7 +53,28 @@ impl Clock {
     }
 }
 
-/// Both clocks at one moment. The tightest of several tries cannot hold a preemption.
+/// A clock that advances only while the process `pid` uses no processor. Returns `None` if there is
+/// no such process.
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+pub fn idle_ns(pid: u32) -> Option<u64> {
+    // This is how Linux numbers the clock of a process's CPU time.
+    let clock = (!(pid as libc::clockid_t) << 3) | 2;
+    let mut used = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only writes to the structure. It bypasses the C library, whose clocks a build
+    // may have faked.
+    let status = unsafe { libc::syscall(libc::SYS_clock_gettime, clock, &raw mut used) };
+    let used_ns = used.tv_sec as u64 * 1_000_000_000 + used.tv_nsec as u64;
+    // The offset keeps the difference positive however many threads the process has run.
+    (status == 0).then(|| (1 << 62) + monotonic_ns() - used_ns)
+}
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+pub fn idle_ns(_: u32) -> Option<u64> {
+    None
+}
+
+/// Reads the system's clock and the counter at one moment. It keeps the quickest of several tries,
+/// which no preemption has interrupted.
 fn read_both() -> (u64, u64) {
     let attempt = || {
         let (before, now, after) = (time_stamp(), monotonic_ns(), time_stamp());

@@ -89,8 +89,7 @@ fn too_short(collection: &Collection, longest: &Task, selectors: &[&str]) -> Opt
     let values: Vec<_> = included.map(|selector| format!("{selector}={attempts}")).collect();
     (samples < FEWEST_SAMPLES).then(|| {
         format!(
-            "{} ran for {:.2} ms, which is about {samples:.0} samples at one in {} ms; add {} for \
-             a profile to rely on",
+            "{} ran for {:.2} ms, which is too short for a sample every {} ms; add {}",
             longest.name,
             longest.milliseconds,
             collection.interval_ms,
