@@ -2,6 +2,7 @@
 
 pub mod cache;
 mod diagnosis;
+mod functions;
 mod program;
 mod python;
 pub mod survey;

@@ -1,10 +1,10 @@
 //! The cache of surveys, which the loader reads too, and `actprof survey`, by which it fills it.
 
+use super::functions::Functions;
 use actprof_attach::unit::function_name;
 use actprof_attach::{Guide, Search, Survey};
-use actprof_core::select::Selector;
 use actprof_native::FUNCTION;
-use actprof_native::symbols::{MAX_FUNCTIONS, function_site, is_helper, recognise};
+use actprof_native::symbols::{MAX_FUNCTIONS, is_helper, recognise};
 use actprof_preload::SURVEYS_NAME;
 use actprof_runtime::FUNCTIONS_SEPARATOR;
 use actprof_runtime::capi::{GUIDES, HOSTS};
@@ -97,12 +97,8 @@ fn cache_name(file: &Path, loader: &Path, functions: &str) -> Option<PathBuf> {
 fn examine(file: &Path, functions: &str) -> Result<Survey> {
     let selectors =
         functions.split_terminator(FUNCTIONS_SEPARATOR).filter(|_| !is_used_by_actprof(file));
-    let selectors: Vec<Selector> = selectors.filter_map(|text| text.parse().ok()).collect();
-    let selected = |symbol: &str| {
-        let site =
-            (!selectors.is_empty()).then(|| function_site(symbol, &function_name(symbol)))?;
-        selectors.iter().any(|selector| selector.reaches(&site)).then_some((FUNCTION, site.name))
-    };
+    let functions = Functions::new(selectors);
+    let selected = |symbol: &str| functions.reached(symbol).map(|name| (FUNCTION, name));
     let known = |symbol: &str| {
         recognise(symbol, || function_name(symbol)).map(|(kind, name)| (kind, name.into()))
     };

@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod functions;
+mod matrix;
 mod missed;
+mod random_functions;
 mod sampler;
 #[path = "../support/mod.rs"]
 mod support;

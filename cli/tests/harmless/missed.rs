@@ -36,9 +36,18 @@ fn a_library_in_a_namespace_of_its_own_makes_the_report_incomplete() {
     for then in ["", "dlclose(library)", "_exit(0)"] {
         let scratch = loading("dlmopen(LM_ID_NEWLM, \"./libstage.so\", RTLD_NOW)", then);
         let report = unchanged(&scratch, &["--count=fn:stage"], &["./a.out"]);
-        report.expect_warning("libstage.so");
+        report.expect_warning("dlmopen loads ./libstage.so");
         assert!(!report.is_complete(), "{then}");
     }
+}
+
+#[test]
+fn a_function_in_a_library_that_came_unnoticed_makes_the_report_incomplete() {
+    let scratch = loading("dlopen(\"./libstage.so\", RTLD_NOW)", "");
+    compile(&scratch, "cc -shared -fPIC -nostartfiles in.c -o libstage.so", LIBRARY);
+    let report = unchanged(&scratch, &["--count=fn:stage"], &["./a.out"]);
+    report.expect_warning("libstage.so was loaded unnoticed");
+    assert!(!report.is_complete());
 }
 
 #[test]

@@ -173,6 +173,9 @@ __attribute__((destructor)) static void stop(void) {
     look_for_hosts(true);
 }
 
+/* As in runtime/src/capi/attach.rs. */
+static const size_t OTHER_NAMESPACE = (size_t)-1;
+
 typedef void *open_function(Lmid_t space, const char *file, int mode);
 
 /* The files of another namespace have no loader in front of them, and are in no list of this one.
@@ -180,7 +183,7 @@ typedef void *open_function(Lmid_t space, const char *file, int mode);
 __attribute__((noinline)) static open_function *before_dlmopen(Lmid_t space, const char *file) {
   if (space != LM_ID_BASE && file && atomic_exchange(&is_watching, false)) {
     int saved_errno = errno;
-    attach_to(&(struct host_file){.path = file}, 1, ROLE_NONE, true);
+    attach_to(&(struct host_file){.path = file, .base = OTHER_NAMESPACE}, 1, ROLE_NONE, true);
     errno = saved_errno;
     is_watching = true;
   }

@@ -116,7 +116,14 @@ static inline int64_t counted_size(void *block) {
   return (int64_t)asked_size(block, next.malloc_usable_size(block), 0);
 }
 
-void *malloc(size_t size) { return is_ready() ? allocated(next.malloc(padded(size)), size) : NULL; }
+void *malloc(size_t size) {
+  if (!is_ready())
+    return NULL;
+  /* This call is a jump, so that a leak checker still sees when the dynamic linker is the caller. */
+  if (!trailer_bytes)
+    return next.malloc(size);
+  return allocated(next.malloc(padded(size)), size);
+}
 
 void free(void *block) {
   if (!is_ready())

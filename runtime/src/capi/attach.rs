@@ -25,6 +25,9 @@ hosts!(actprof_mlir, actprof_llvm, actprof_gcc, actprof_xla);
 static RUNTIME: Runtime =
     Runtime { stack: crate::stack, is_asked_for, claim: claim::claim, release: claim::release };
 
+/// The loader's base for a file that `dlmopen` is about to load.
+const OTHER_NAMESPACE: usize = usize::MAX;
+
 /// `struct host_file` of the loader.
 #[repr(C)]
 struct HostFile {
@@ -64,6 +67,14 @@ unsafe extern "C" fn actprof_attach_files(
             // SAFETY: the loader passes a C string and a text.
             let (path, survey) = unsafe { (CStr::from_ptr(file.path), file.survey.bytes()) };
             let path = PathBuf::from(OsStr::from_bytes(path.to_bytes()));
+            if file.base == OTHER_NAMESPACE {
+                lose(format!(
+                    "dlmopen loads {} into a namespace of its own, where no handler reaches any compiler \
+                     or function; load it with dlopen",
+                    path.display()
+                ));
+                return None;
+            }
             let survey = serde_json::from_slice(survey).inspect_err(|_| {
                 lose(format!(
                     "{} could not be examined, so no handler reaches any compiler in it; `actprof \
@@ -80,9 +91,12 @@ unsafe extern "C" fn actprof_attach_files(
             // SAFETY: the loader calls before the files' code runs, with the survey of each.
             return unsafe { attach(&files, is_compiler) };
         }
-        for file in files.iter().filter(|file| file.is_unattached(HOSTS)) {
+        let is_missed = |file: &&Loaded| {
+            file.is_unattached(HOSTS) || actprof_native::symbols::is_unwatched(file)
+        };
+        for file in files.iter().filter(is_missed) {
             lose(format!(
-                "{} was loaded unnoticed, so no handler reached its passes; link it with the C \
+                "{} was loaded unnoticed, so no handler reached its work; link it with the C \
                  library's start files",
                 file.path.display()
             ));

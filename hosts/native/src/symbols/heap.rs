@@ -1,9 +1,11 @@
-//! The runtime library's heap in a run that selects functions.
+//! The runtime library's heap.
 //!
 //! A selected function may be called from a signal handler that interrupted `malloc`, and handlers
-//! allocate. So in such a run the library takes its memory from the kernel, and keeps it in lists that
-//! need no lock. In other runs it uses `malloc`, which sanitizers and Valgrind understand.
+//! allocate. So in a run that selects functions the library takes its memory from the kernel, and keeps
+//! it in lists that need no lock. It does so under ThreadSanitizer too, which would find races in
+//! `free`. Otherwise it uses `malloc`, which is quicker among threads and which Valgrind understands.
 
+use super::sanitizers::{LeakSanitizer, has_thread_sanitizer};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::null_mut;
 use std::sync::LazyLock;
@@ -21,12 +23,19 @@ const ADDRESS_MASK: u64 = (1 << ADDRESS_BITS) - 1;
 /// Each list of free blocks, by the logarithm of their size. A block's first word leads to the next.
 struct Lists([AtomicU64; LARGEST_BLOCK.ilog2() as usize + 1]);
 
+static LEAKS: LazyLock<LeakSanitizer> = LazyLock::new(LeakSanitizer::find);
+
 fn map(bytes: usize) -> *mut u8 {
     let (access, flags) =
         (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: the kernel chooses an address that nothing uses.
     let start = unsafe { libc::mmap(null_mut(), bytes, access, flags, -1, 0) };
-    if start == libc::MAP_FAILED { null_mut() } else { start.cast() }
+    if start == libc::MAP_FAILED {
+        return null_mut();
+    }
+    // SAFETY: the region is mapped until it is removed again.
+    LEAKS.add_roots.inspect(|add| unsafe { add(start.cast(), bytes) });
+    start.cast()
 }
 
 fn block_size(layout: Layout) -> Option<usize> {
@@ -86,7 +95,10 @@ unsafe impl GlobalAlloc for Lists {
         unsafe {
             match block_size(layout) {
                 Some(size) => self.push(size, block),
-                None => _ = libc::munmap(block.cast(), layout.size()),
+                None => {
+                    LEAKS.remove_roots.inspect(|remove| remove(block, layout.size()));
+                    libc::munmap(block.cast(), layout.size());
+                }
             }
         }
     }
@@ -98,30 +110,40 @@ struct Heap;
 #[cfg_attr(not(actprof_library), allow(dead_code))]
 static HEAP: Heap = Heap;
 
+static IS_PRIVATE: LazyLock<bool> = LazyLock::new(|| {
+    // SAFETY: the name is terminated. Unlike `std::env`, this does not allocate.
+    !unsafe { libc::getenv(crate::FUNCTIONS_VARIABLE.as_ptr()) }.is_null() || has_thread_sanitizer()
+});
+
 fn chosen() -> &'static dyn GlobalAlloc {
     static LISTS: Lists = Lists::new();
-    static SELECTS_FUNCTIONS: LazyLock<bool> = LazyLock::new(|| {
-        // SAFETY: the name is terminated. Unlike `std::env`, this does not allocate.
-        !unsafe { libc::getenv(crate::FUNCTIONS_VARIABLE.as_ptr()) }.is_null()
-    });
-    if *SELECTS_FUNCTIONS { &LISTS } else { &System }
+    if *IS_PRIVATE { &LISTS } else { &System }
+}
+
+/// What actprof keeps for good is no leak of the compiler's, and must not fail its run.
+fn excused(block: *mut u8) -> *mut u8 {
+    if let Some(ignore) = LEAKS.ignore.filter(|_| !*IS_PRIVATE && !block.is_null()) {
+        // SAFETY: the block is from `malloc`.
+        unsafe { ignore(block) };
+    }
+    block
 }
 
 // SAFETY: every call goes to the same allocator.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.
-        unsafe { chosen().alloc(layout) }
+        excused(unsafe { chosen().alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { chosen().alloc_zeroed(layout) }
+        excused(unsafe { chosen().alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { chosen().realloc(block, layout, size) }
+        excused(unsafe { chosen().realloc(block, layout, size) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {

@@ -4,6 +4,7 @@ mod function;
 mod heap;
 mod known;
 mod moment;
+mod sanitizers;
 mod time_trace;
 
 use crate::{FUNCTION, OUTER, PHASE};
@@ -27,6 +28,14 @@ const TWINS_IN_WARNING: usize = 3;
 pub fn function_site(symbol: &str, name: &str) -> Site {
     let site = Site::new(FUNCTION, name).skippable(Skippable::No);
     if name == symbol { site } else { site.alias(symbol) }
+}
+
+/// Whether the file has selected functions that could be watched, and none of them is.
+pub fn is_unwatched(file: &Loaded) -> bool {
+    let selected = file.survey.functions.iter().filter(|named| named.kind == FUNCTION);
+    let mut planned = selected.filter(|named| named.prologue.is_ok()).peekable();
+    planned.peek().is_some()
+        && !planned.any(|named| is_surrounded(file.base.wrapping_add(named.address as usize)))
 }
 
 /// Makes actions of the phases and functions in `files` that some handler wants. `hosts` know the
