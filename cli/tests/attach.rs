@@ -183,5 +183,6 @@ fn a_stripped_host_is_found_by_its_strings_unless_they_mislead() {
     ] {
         scratch.plain(&["sh", "-c", &format!("cc -s {flags} '{source}'")]).expect(0);
         expect_plain_run(&scratch, &["./a.out"], warning);
+        scratch.report().expect_warning("--flamegraph 'process:*'");
     }
 }

@@ -447,3 +447,80 @@ fn machine_code_is_shown_where_link_time_optimisation_has_inlined_its_getter() {
     let report = scratch.profile(&["--size=machine-cse", "--strict"], &command);
     assert!((2..10).contains(&report.metric("machine-cse@lib::twice", "size_before").unwrap()));
 }
+
+fn sanitized_compiler() -> [String; 1] {
+    let (include, libraries) = (llvm_config(22, "--includedir"), llvm_config(22, "--libdir"));
+    let flags = [
+        "-fsanitize=address",
+        "-w",
+        "-pthread",
+        &format!("-I{include}"),
+        &format!("-L{libraries}"),
+        "-lLLVM",
+    ];
+    [build_fixture("cc", "llvm_c_api.c", &flags)]
+}
+
+#[test]
+#[ignore = "needs LLVM and MLIR 22"]
+fn a_leak_checker_finds_nothing_of_actprofs() {
+    let scratch = Scratch::new();
+    let workload = scratch.workload(2, true);
+    // Preloading gives a stock tool the leak checker alone.
+    let checker = stdout_of(scratch.command("cc").arg("-print-file-name=liblsan.so"));
+    let preload = format!("export LD_PRELOAD={}:$LD_PRELOAD; exec \"$@\"", checker.trim());
+    let mlir = [&["sh", "-c", &preload, "sh"].map(String::from), &workload[..]].concat();
+    for command in [&sanitized_compiler()[..], &mlir] {
+        scratch.plain(command).expect(0);
+        for flags in [
+            &["--time=*:*", "--trace=*", "--itt=*"][..],
+            &[
+                "--skip=gvn",
+                "--repeat=cse=2",
+                "--size=*",
+                "--dump=instcombine#1",
+                "--dump=cse#1",
+                "--unit=line",
+            ],
+        ] {
+            let ran = scratch.run(flags, command).expect(0);
+            assert!(
+                !ran.stderr.contains("Sanitizer") && scratch.report().count("*", "runs") > 20,
+                "{ran:?}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn diff_names_the_pass_that_stopped_preserving_an_analysis() {
+    let scratch = sources(22);
+    let command = opt_with_fixture("function(sroa,require<domtree>,tidy,mem2reg)");
+    // The variable has one length on both sides, so that only its name differs.
+    for (dir, setting) in [("base", "RETAIN=1"), ("new", "FORGET=1")] {
+        let command = [&["env".into(), setting.into()], &command[..]].concat();
+        scratch.run(&["--instructions=*", "-o", dir], &command).expect(0);
+    }
+    let grown = scratch.actprof(&["diff", "base", "new"]).expect(0).stdout;
+    let note = "mem2reg grew, and in NEW it computes again what tidy has invalidated: analysis:domtree";
+    assert!(grown.contains(note) && grown.matches("computes again").count() == 1, "{grown}");
+    for sides in [["new", "base"], ["new", "new"]] {
+        let text = scratch.actprof(&["diff", sides[0], sides[1]]).expect(0).stdout;
+        assert!(!text.contains("computes again"), "{text}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 19 and 22"]
+fn run_and_doctor_say_that_llvm_19_has_no_phases() {
+    for (major, has_phases) in [(19, false), (22, true)] {
+        let (scratch, command) = (sources(major), llvm_of(major, "clang -O1 -c in.c"));
+        let said = scratch.run(&["--strict"], &command).expect(0).stderr;
+        let doctor = scratch.actprof(&["doctor", "--", &command[0]]).expect(0).stdout;
+        assert_eq!([said, doctor].map(|text| text.contains("shows no phases")), [!has_phases; 2]);
+        assert_eq!(scratch.report().rows("Frontend").is_empty(), !has_phases);
+        let traced = scratch.run(&[], &llvm_of(major, "clang -O1 -c in.c -ftime-trace")).expect(0);
+        assert!(!traced.stderr.contains("no phases") && !scratch.report().rows("Frontend").is_empty());
+    }
+}

@@ -43,6 +43,10 @@ pub fn interpret(Gathered { mut report, mut notes }: Gathered, options: &Options
     for (key, value) in take(ENVIRONMENT).iter().filter_map(|fact| fact.split_once('=')) {
         report.describe(key, value);
     }
+    let recomputed = Vec::from_iter(take(Report::RECOMPUTED));
+    if !recomputed.is_empty() {
+        report.describe(Report::RECOMPUTED, recomputed);
+    }
     let names: Vec<Name> =
         take(SITE).iter().filter_map(|site| serde_json::from_str(site).ok()).collect();
     check_selectors(&mut report, options, &names, &take(MATCHED));

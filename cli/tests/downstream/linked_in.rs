@@ -110,3 +110,21 @@ fn a_compiler_built_for_another_abi_is_told_so_and_runs_on() {
     assert_eq!(ran.stdout, "-1\n");
     assert!(ran.stderr.contains("built for ABI 2, not 1"), "{}", ran.stderr);
 }
+
+#[test]
+#[ignore = "needs MLIR 22 and CMake"]
+fn the_stripped_example_shows_its_ir_and_folds_and_repeats_from_a_snapshot() {
+    let (scratch, mut command) = (Scratch::new(), example(&["--cse", "--canonicalize"]));
+    scratch.plain(&["strip", "-o", "stripped", &command[0]]).expect(0);
+    command[0] = "./stripped".into();
+    let flags = "--size cse --dump cse --count fold:* --repeat canonicalize=3";
+    let ran = with_variable(&scratch, flags, &command).expect(0);
+    assert_eq!(ran.stdout, scratch.plain(&command).stdout);
+    let report = scratch.report();
+    assert!(report.warnings().is_empty(), "{report:?}");
+    assert_eq!(["size_before", "size_after"].map(|size| report.metric("cse", size)), [12, 9].map(Some));
+    assert_eq!(report.metric("arith.addi@identity", "applied"), Some(1));
+    assert_eq!(report.count("canonicalize", "repeats"), 2);
+    let folder = format!("actprof-out/ir/{}", scratch.list("actprof-out/ir")[0]);
+    assert!(scratch.read(&format!("{folder}/before.mlir")).contains("arith.subi"));
+}

@@ -1,5 +1,6 @@
 //! Sorts the files of a process into copies of a host.
 
+use crate::library::WHAT_STILL_WORKS;
 use crate::{Found, Host, Survey, Symbol, Use, Want};
 use actprof_patch::is_redirected;
 use std::path::{Path, PathBuf};
@@ -67,6 +68,16 @@ impl<'a> HostCopy<'a> {
         self.files.iter().find_map(|(_, found)| found.version.as_deref())
     }
 
+    /// Whether one of its files has the symbol.
+    pub fn has(&self, want: &Want) -> bool {
+        self.symbol(want).is_some()
+    }
+
+    /// Whether it was found by following [`Clue`](crate::Clue)s.
+    pub fn is_by_clues(&self) -> bool {
+        self.files[0].1.is_by_clues(self.host)
+    }
+
     /// A symbol, with its address in the process.
     pub(crate) fn symbol(&self, want: &Want) -> Option<(usize, &'a Symbol)> {
         self.files.iter().find_map(|(file, found)| {
@@ -96,8 +107,8 @@ impl<'a> HostCopy<'a> {
                 file.survey.hosts.iter().rev().filter(|(_, found)| found.symbols.is_empty());
             let titles: Vec<_> = stripped.map(|(title, _)| title.as_str()).collect();
             let fix = "use a build that keeps its symbol table, put its debug file beside it";
-            (format!("{} statically and is stripped", titles.join(" and ")), fix)
-        } else if let Some(want) = (self.host.missing)(&|want| self.symbol(want).is_some()) {
+            (format!("{} statically and is stripped, and its strings do not lead to its functions", titles.join(" and ")), fix)
+        } else if let Some(want) = (self.host.missing)(&|want| self.has(want)) {
             (
                 format!("{title} but has no symbol for {}", want.name),
                 "use a build that keeps its whole symbol table",
@@ -106,8 +117,8 @@ impl<'a> HostCopy<'a> {
             self.host.wants.iter().filter(|want| want.usage == Use::Redirect).find_map(immovable)?
         };
         Some(format!(
-            "{} links {cause}, so no handler reaches its passes, not even --skip; {fix}, or link \
-             actprof in (docs/extending/hosts.md)",
+            "{} links {cause}, so no handler reaches its passes, not even --skip; {fix}, or \
+             {WHAT_STILL_WORKS}",
             file.path.display()
         ))
     }

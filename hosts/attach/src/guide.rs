@@ -1,6 +1,6 @@
 //! What the program knows of a host before any compiler runs.
 
-use crate::{Has, Host, HostCopy, Want};
+use crate::{Has, Host, Want};
 
 /// A [`Host`], with what surveys and `actprof doctor` need beyond its symbols.
 pub struct Guide {
@@ -15,7 +15,7 @@ pub struct Guide {
     pub linker_imports: &'static [&'static str],
     /// What a copy may be able to show, beyond its passes.
     pub features: &'static [Feature],
-    /// What the user should know of a version, if anything.
+    /// Why a version shows no phases, if it shows none.
     pub caveat: fn(version: &str) -> Option<String>,
 }
 
@@ -30,18 +30,6 @@ impl Guide {
             features: &[],
             caveat: |_| None,
         }
-    }
-}
-
-impl HostCopy<'_> {
-    /// Whether one of its files has the symbol, as a [`Feature`] asks.
-    pub fn has(&self, want: &Want) -> bool {
-        self.symbol(want).is_some()
-    }
-
-    /// Whether it has something that only a [`Clue`] can find.
-    pub fn is_by_clues(&self) -> bool {
-        self.host.wants.iter().any(|want| want.symbols.is_empty() && self.has(want))
     }
 }
 

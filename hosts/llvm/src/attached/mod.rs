@@ -132,6 +132,9 @@ impl Llvm {
             {
                 stack.sink().note("environment", &format!("llvm={minor}"));
             }
+            if self.has(&RUN_ON_MODULE) {
+                stack.sink().note(recomputed::TOPIC, "");
+            }
             let has = |want: &Want| self.has(want);
             let unseen = if has(&FUNCTION_ADAPTOR) && !has(&RUN_ON_MODULE) {
                 Some("optimiser")

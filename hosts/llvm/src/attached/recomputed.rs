@@ -12,8 +12,8 @@ use std::cell::{Cell, RefCell};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 /// The topic of the notes. Each is a pass, an analysis and the pass that invalidated it, or nothing
-/// where that is unknown, separated by tabs.
-const TOPIC: &str = "recomputed";
+/// where that is unknown, separated by tabs. An empty note says that this process looked for them.
+pub const TOPIC: &str = "recomputed";
 /// The slot of the destructor that also frees the object.
 const DELETE_SLOT: usize = 1;
 
