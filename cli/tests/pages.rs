@@ -86,6 +86,19 @@ fn the_page_leads_from_a_row_to_a_source_line() {
 }
 
 #[test]
+#[ignore = "needs Chromium, Node.js and a C++ compiler"]
+fn the_page_leads_from_counts_to_callers_and_source() {
+    let scratch = Scratch::new();
+    let include = format!("-I{}", repository("runtime/include").display());
+    let flags = ["-O2", "-g", &include, runtime_library(), &format!("-Wl,-rpath,{KEPT}")];
+    for (dir, more) in [("base", &[][..]), ("new", &["-DPLANTED"])] {
+        let host = build_fixture("c++", "calls_host.cpp", &[&flags, more].concat());
+        scratch.run(&["--instructions=fold", "-o", dir], &[host]).expect(0);
+    }
+    browse(&scratch, "counts.mjs");
+}
+
+#[test]
 #[ignore = "needs Chromium and Node.js"]
 fn the_page_selects_what_the_command_line_does() {
     browse(&Scratch::new(), "selectors.mjs");

@@ -142,6 +142,18 @@ fn native_functions() {
 }
 
 #[test]
+fn call_trees() {
+    let scratch = Scratch::new();
+    scratch.profile(&["--instructions", "*"], &scripted(COMPILE));
+    let path = scratch.path("actprof-out/calls-instructions.jsonl.gz");
+    fuzz(&all_of(GzDecoder::new(fs::File::open(&path).unwrap())), 500, |line| {
+        fs::write(&path, all_of(GzEncoder::new(line, Compression::none()))).unwrap();
+        let native = actprof_report::native::load(&[scratch.path("actprof-out")]).unwrap();
+        native[0].has_callers
+    });
+}
+
+#[test]
 #[ignore = "needs perf"]
 fn perf_recordings() {
     let scratch = Scratch::new();

@@ -54,6 +54,20 @@ test("keys alone lead from an action to a function and back, and the focus is ne
   same(await page.texts(".chip"), []);
 });
 
+test("Tab goes from view to view, and the arrows reach a list's headings", async () => {
+  const page = await open(["report", "a"]);
+  await page.tab.focus("#actions .row");
+  const views = [];
+  while (views.at(-1) !== "flame" && views.length < 8) {
+    await page.press("Tab");
+    views.push((await page.focus()).split(":")[0]);
+  }
+  same(views, ["units", "functions", "callers", "flame"]);
+  await page.tab.focus("#actions .row");
+  await page.press("ArrowUp", "Enter");
+  same((await page.lines("actions"))[0], "cse");
+});
+
 test("a click keeps the focus on what was clicked, and that stays under the pointer", async () => {
   const page = await open(["report", "a"]);
   for (const [query, name] of [

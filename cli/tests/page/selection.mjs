@@ -110,6 +110,55 @@ test("report --select leaves the other rows and stacks out, and stays in the com
   same(await page.command("print"), "actprof report a --select inline --select cse");
 });
 
+test("excluding an outer action leaves the functions of those inside it", async () => {
+  const page = await open(["report", "a"]);
+  await page.select("!inline");
+  same((await page.lines("functions", "self"))[0], "hash 65");
+  assert.ok(!(await page.lines("functions")).includes("clone"));
+});
+
+test("picks stay or go with a word, and Clear leaves nothing in force", async () => {
+  const page = await open(["report", "a"]);
+  await page.pick("actions", "gvn");
+  await page.select("*@g");
+  same(await page.texts(".chip code"), ["*@g", "gvn"]);
+  await page.pick("functions", "hash");
+  await page.click(".tile", "alloc_bytes");
+  assert.match(await page.text("#problems"), /not known for hash/);
+  await page.click(".tile", "samples");
+  same(await page.texts(".chip code"), ["*@g", "gvn", "hash"]);
+  await page.select("cse");
+  assert.match(await page.text("#problems"), /picks were removed/);
+  await page.type("#actions input", "lic");
+  await page.click("#chips button", "Clear");
+  same([await page.texts(".chip"), (await page.rows("actions")).length], [[], 5]);
+});
+
+test("long paths show the end that tells them apart", async () => {
+  const folder = "/home/someone/projects/compiler/build";
+  const inputs = [`${folder}/x/a.c`, `${folder}/y/a.c`, `${folder}/y/b.c`];
+  for (const [at, input] of inputs.entries()) {
+    save(`path${at}`, input, [row("gvn", "f", { samples: 9 - at })]);
+  }
+  const page = await open(["report", "path0", "path1", "path2"]);
+  same(await page.lines("files"), ["…/x/a.c", "…/y/a.c", "…/b.c"]);
+});
+
+test("the growth of a typed pass has an exponent, or too few sizes", async () => {
+  const sized = (name, size) => row(name, `f${size}`, { size_before: size, instructions: 100 * size ** 2 });
+  const rows = [10, 20, 40, 80].map((size) => sized("gvn", size));
+  save("sized", "a.c", [...rows, sized("cse", 10), sized("cse", 80)]);
+  for (const [name, expected] of [
+    ["gvn", /faster than its input: cost ~ size\^2\.00/],
+    ["cse", /^Too few sizes/],
+  ]) {
+    const page = await open(["report", "sized"]);
+    await page.select(name);
+    assert.match(await page.text("#growth"), expected);
+    same((await page.tab.$$("#sizes .linear")).length, 1);
+  }
+});
+
 test("100,000 rows keep their numbers and marks, and only a few are built", async () => {
   const rows = Array.from({ length: 100_000 }, (_, n) =>
     row(`p${n % 500}`, `f${n}`, { retained: n }),

@@ -117,6 +117,7 @@ fn a_debug_link_is_followed_and_a_file_of_another_build_is_not() {
         split.scratch.write("bin/.debug/kept.debug", split.debug_file());
         let symbols = split.measure("--instructions", &[]);
         assert!(symbols.row("rankOperands")["file"].as_str().unwrap().ends_with(SOURCE));
+        assert_eq!(symbols.sum("inlinedHelper", "self_instructions"), 6 * 600_000);
         let quick = split.measure("--instructions", &[("ACTPROF_SOURCE_LINES", "0")]);
         assert_eq!(quick.row("rankOperands")["file"], Value::Null);
 
@@ -141,6 +142,53 @@ fn a_debuginfod_server_is_asked_once_and_only_when_it_is_set() {
         assert_eq!(paths.iter().filter(|path| path.contains(&split.build_id)).count(), 1);
     }
     assert_eq!(split.measure("--instructions", &[]).sum("rankOperands", "instructions"), 0);
+}
+
+#[test]
+#[ignore = "needs a C++ compiler and curl"]
+fn a_server_whose_files_must_be_signed_is_not_asked_and_a_timeout_of_0_is_none() {
+    let split = Split::new(&[]);
+    let (url, asked) = serve(&split.build_id, split.debug_file());
+    let enforcing = format!("ima:enforcing {url} ima:ignore");
+    let refused = split.measure("--instructions", &[("DEBUGINFOD_URLS", &enforcing)]);
+    assert!(refused.notes().contains("debuginfod-find debuginfo"), "{}", refused.notes());
+    assert!(asked.lock().unwrap().is_empty());
+
+    // This curl notes its arguments, and hands on to the real one.
+    let curl = split.scratch.plain(&["sh", "-c", "command -v curl"]).stdout;
+    split.scratch.write(
+        "tools/curl",
+        format!("#!/bin/sh\necho \"$@\" >>curl.log\nexec {} \"$@\"", curl.trim()),
+    );
+    split.scratch.plain(&["chmod", "+x", "tools/curl"]).expect(0);
+    let (urls, path) = (format!("{enforcing} {url}"), split.scratch.path("tools"));
+    let variables = [
+        ("DEBUGINFOD_URLS", &*urls),
+        ("DEBUGINFOD_TIMEOUT", "0"),
+        ("PATH", path.to_str().unwrap()),
+    ];
+    split.measure("--instructions", &variables).row("inlinedHelper");
+    let arguments = split.scratch.read("curl.log");
+    assert!(!arguments.contains("-time"), "{arguments}");
+}
+
+#[test]
+#[ignore = "needs a C++ compiler and xz"]
+fn symbols_that_are_packed_into_a_stripped_file_name_its_functions() {
+    let split = Split::new(&[]);
+    let add = "objcopy --strip-debug kept.debug mini && xz mini && cp bin/cc1 bare && \
+               objcopy --add-section .gnu_debugdata=mini.xz bare bin/cc1";
+    split.scratch.plain(&["sh", "-c", add]).expect(0);
+    assert_eq!(
+        split.measure("--instructions", &[]).sum("rankOperands", "self_instructions"),
+        6 * 300_001
+    );
+    assert!(split.measure("--flamegraph", &[]).sum("rankOperands", "self_samples") > 0);
+
+    let damage =
+        "truncate -s 200 mini.xz && objcopy --add-section .gnu_debugdata=mini.xz bare bin/cc1";
+    split.scratch.plain(&["sh", "-c", damage]).expect(0);
+    assert!(split.measure("--instructions", &[]).notes().contains(".gnu_debugdata is damaged"));
 }
 
 #[test]

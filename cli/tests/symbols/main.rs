@@ -1,6 +1,7 @@
 //! Native functions: their names, `report --by symbol`, and those behind a change.
 #![allow(clippy::unwrap_used)]
 
+mod callers;
 mod changes;
 mod debug_files;
 mod ranking;
@@ -16,11 +17,14 @@ const LONG: &str = "100000000";
 
 /// Builds `fixtures/helpers_host.cpp` with debug information.
 fn host(flags: &[&str]) -> String {
+    build_host(SOURCE, &[&["-O1", "-fno-exceptions"], flags].concat())
+}
+
+fn build_host(source: &str, flags: &[&str]) -> String {
     let include = format!("-I{}", repository("runtime/include").display());
     let rpath = format!("-Wl,-rpath,{KEPT}");
-    let common =
-        ["-O1", "-g", "-fno-exceptions", "-Wl,--build-id", &include, runtime_library(), &rpath];
-    build_fixture("c++", SOURCE, &[&common, flags].concat())
+    let common = ["-g", "-Wl,--build-id", &include, runtime_library(), &rpath];
+    build_fixture("c++", source, &[&common, flags].concat())
 }
 
 /// A copy of `program` in `scratch` that has no symbols.

@@ -24,7 +24,7 @@ fn instructions_are_exact_by_action_unit_and_input_across_appends_and_folders() 
     assert_eq!((&all.rows()[0]["name"], &all.rows()[0]["partial"]), (&"spin".into(), &Value::Null));
     let native = actprof_report::native::load(&[scratch.path("actprof-out")]).unwrap().remove(0);
     let of_b = native.sum(|stack| {
-        let is_spin = native.functions[stack.frames[0] as usize].name == "spin";
+        let is_spin = native.functions[*stack.frames.last().unwrap() as usize].name == "spin";
         is_spin && &*stack.unit == "f" && stack.input.as_deref() == Some("b.c")
     });
     assert_eq!(of_b, 2 * (3 * 5000 + 1));

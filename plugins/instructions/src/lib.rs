@@ -1,5 +1,6 @@
 //! Records `instructions` and `self_instructions` for each action, exactly, with no Valgrind and no
-//! hardware counter. Given a folder, it also keeps counts by native function for each action and unit.
+//! hardware counter. Given a folder, it also keeps counts by native function and source line for each
+//! action and unit, the numbers of calls, and samples of the stack.
 //!
 //! It must never know a particular compiler or another plugin.
 //!

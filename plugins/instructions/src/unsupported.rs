@@ -18,4 +18,9 @@ impl Instructions {
     }
 }
 
+/// No process counts here, so no block is ever split into its instructions.
+pub fn instruction_starts(_: &[u8]) -> impl Iterator<Item = u64> {
+    std::iter::empty()
+}
+
 impl Handler for Instructions {}

@@ -1,13 +1,45 @@
 //! From a profile, whose frames have lines, to stacks of functions.
 
 use crate::Profile;
-use crate::profile::Frame;
-use actprof_stacks::{Frames, Place, Stacks};
+use crate::profile::{Frame, Stack};
+use actprof_stacks::{CallTree, Frames, Location, Place, ROOT, Stacks};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+fn place(stack: &Stack) -> Place {
+    let actions = stack.actions.iter().map(|(kind, name)| ((&**kind).into(), (&**name).into()));
+    Place {
+        input: stack.input.clone(),
+        actions: actions.collect(),
+        unit: stack.unit.as_str().into(),
+    }
+}
+
 impl Profile {
+    /// The samples with the line of every frame. `stacks` are those of [`Self::by_function`].
+    pub fn by_line(&self, stacks: &Stacks) -> CallTree {
+        let (mut tree, mut chains) = (CallTree::default(), HashMap::<*const Frame, u32>::new());
+        tree.names.binaries = stacks.binaries.clone();
+        stacks.functions.iter().for_each(|function| _ = tree.names.intern(function.clone()));
+        for (stack, weight) in &self.stacks {
+            let mut node = ROOT;
+            for frame in &stack.frames {
+                let chain = *chains.entry(Arc::as_ptr(frame)).or_insert_with(|| {
+                    frame.0.iter().fold(ROOT, |outer, at| {
+                        let file = tree.intern_file(at.file.as_deref().unwrap_or_default());
+                        let (function, line) =
+                            (tree.names.intern(at.clone()), at.line.unwrap_or(0));
+                        tree.child(outer, Location { function, file, line })
+                    })
+                });
+                node = tree.graft(node, chain);
+            }
+            CallTree::add(&mut tree.places, place(stack), [(node, weight.samples)]);
+        }
+        tree
+    }
+
     /// The samples by function. Each function gets the line that most samples passed through.
     pub fn by_function(&self) -> Stacks {
         let mut stacks = Stacks::default();
@@ -23,11 +55,7 @@ impl Profile {
                 *samples = samples.saturating_add(weight.samples);
                 frames.extend_from_slice(indices);
             }
-            let actions =
-                stack.actions.iter().map(|(kind, name)| ((&**kind).into(), (&**name).into()));
-            let (input, unit) = (stack.input.clone(), stack.unit.as_str().into());
-            let place = Place { input, actions: actions.collect(), unit };
-            stacks.add(place, [(Frames::from(frames), weight.samples)]);
+            stacks.add(place(stack), [(Frames::from(frames), weight.samples)]);
         }
         let mut by_line = BTreeMap::<_, u64>::new();
         for (frame, indices, samples) in known.into_values() {

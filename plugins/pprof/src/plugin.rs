@@ -73,6 +73,10 @@ impl Plugin for FlamegraphPlugin {
         report.withdraw(Profile::TOO_FEW);
         profile.warnings().into_iter().for_each(|warning| report.warn(warning));
         let stacks = profile.by_function();
+        if stacks.functions.iter().any(|function| function.line.is_some()) {
+            let path = outputs.claim(&actprof_stacks::calls_file_of(SAMPLES))?;
+            profile.by_line(&stacks).write(&path).context("cannot write the samples by line")?;
+        }
         let written = profile.write_with(&stacks, dir);
         written
             .and_then(|()| stacks.write(&dir.join(actprof_stacks::SAMPLES_FILE)))

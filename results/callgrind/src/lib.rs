@@ -6,9 +6,10 @@
 
 mod label;
 mod profile;
+mod write;
 
 pub use label::{Label, Zone};
-pub use profile::{Dump, OwnCost, Profile, Profiles};
+pub use profile::{Cost, Dump, FileId, FunctionId, OwnCost, Profile, Profiles, Source};
 
 use actprof_core::{Meaning, Measure, Metric};
 

@@ -1,42 +1,70 @@
 //! Reading and summing files in Callgrind's format, with lines as positions and one event.
 
 use super::Label;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
-use std::path::Path;
+use std::io::{self, BufRead};
 
 /// An index into [`Profiles::names`]. 0 is `???`.
-type Name = usize;
+pub(crate) type Name = usize;
 
+/// A function that some [`Profiles`] know.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-struct Function {
-    object: Name,
-    file: Name,
-    name: Name,
+pub struct FunctionId {
+    pub(crate) object: Name,
+    pub(crate) file: Name,
+    pub(crate) name: Name,
+}
+
+/// A source file that some [`Profiles`] know.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FileId(Name);
+
+/// A line in a function.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Source {
+    /// The function, which is not inlined.
+    pub function: FunctionId,
+    /// It is not the function's own file where code was inlined.
+    pub file: Option<FileId>,
+    /// 0 if it is not known.
+    pub line: u32,
 }
 
 /// A line of a function, or a call made on it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-struct Place {
-    function: Function,
+pub(crate) struct Place {
+    pub function: FunctionId,
     /// Not the function's own where code was inlined.
-    file: Name,
-    line: u64,
-    callee: Option<(Function, u64)>,
+    pub file: Name,
+    pub line: u64,
+    pub callee: Option<(FunctionId, u64)>,
 }
 
+impl Place {
+    fn new(Source { function, file, line }: Source, callee: Option<(FunctionId, u64)>) -> Self {
+        Self {
+            function,
+            file: file.map_or(function.file, |file| file.0),
+            line: line.into(),
+            callee,
+        }
+    }
+}
+
+/// What a line ran itself, or what the calls on it cost.
 #[derive(Clone, Copy, Default)]
-struct Cost {
-    calls: u64,
-    instructions: u64,
+pub struct Cost {
+    /// The number of calls.
+    pub calls: u64,
+    /// For calls, these include all that the callee called.
+    pub instructions: u64,
 }
 
 /// Costs by place.
 #[derive(Default)]
 pub struct Profile {
-    costs: FxHashMap<Place, Cost>,
+    pub(crate) costs: FxHashMap<Place, Cost>,
     /// The instructions in all.
     pub total: u64,
 }
@@ -46,6 +74,36 @@ impl Profile {
     pub fn add(&mut self, other: &Self) {
         self.total = self.total.saturating_add(other.total);
         other.costs.iter().for_each(|(&place, &cost)| self.charge(place, cost));
+    }
+
+    /// Adds to what a line ran itself.
+    pub fn add_own(&mut self, source: Source, instructions: u64) {
+        self.charge(Place::new(source, None), Cost { calls: 0, instructions });
+        self.total = self.total.saturating_add(instructions);
+    }
+
+    /// Adds to the calls on a line. The callee comes with its first line.
+    pub fn add_call(&mut self, site: Source, (callee, line): (FunctionId, u32), cost: Cost) {
+        self.charge(Place::new(site, Some((callee, line.into()))), cost);
+    }
+
+    /// Drops the calls that have a cost but no count, which a file cannot tell from those made once.
+    pub fn drop_calls_never_made(&mut self) {
+        self.costs.retain(|place, cost| place.callee.is_none() || cost.calls > 0);
+    }
+
+    /// Each line's own cost, and each call's with its callee, in a fixed order.
+    pub fn costs(&self) -> impl Iterator<Item = (Source, Option<FunctionId>, Cost)> {
+        self.sorted().into_iter().map(|(&Place { function, file, line, callee }, &cost)| {
+            let (file, line) = ((file != 0).then_some(FileId(file)), line.try_into().unwrap_or(0));
+            (Source { function, file, line }, callee.map(|(callee, _)| callee), cost)
+        })
+    }
+
+    pub(crate) fn sorted(&self) -> Vec<(&Place, &Cost)> {
+        let mut costs = Vec::from_iter(&self.costs);
+        costs.sort_unstable_by_key(|&(place, _)| place);
+        costs
     }
 
     fn charge(&mut self, place: Place, cost: Cost) {
@@ -80,7 +138,7 @@ pub struct OwnCost<'a> {
 
 /// Reads and writes profiles, and holds the names that they share.
 pub struct Profiles {
-    names: Vec<String>,
+    pub(crate) names: Vec<String>,
     indices: FxHashMap<String, Name>,
 }
 
@@ -95,7 +153,7 @@ impl Default for Profiles {
 struct Cursor {
     /// What each `(7)` stands for, by the key's table: objects, files or functions.
     abbreviations: [FxHashMap<u64, Name>; 3],
-    function: Function,
+    function: FunctionId,
     file: Name,
     line: u64,
     callee_object: Option<Name>,
@@ -182,15 +240,13 @@ impl Profiles {
 
     /// Adds to what a function of the file `object` ran itself, on no known line.
     pub fn charge(&mut self, profile: &mut Profile, object: &str, name: &str, instructions: u64) {
-        let function = Function { object: self.intern(object), file: 0, name: self.intern(name) };
-        let place = Place { function, file: 0, line: 0, callee: None };
-        profile.charge(place, Cost { calls: 0, instructions });
-        profile.total = profile.total.saturating_add(instructions);
+        let function = self.function(object, None, name);
+        profile.add_own(Source { function, file: None, line: 0 }, instructions);
     }
 
     /// The cost of each function of a profile that was read by `self`.
     pub fn own_costs(&self, profile: &Profile) -> impl Iterator<Item = OwnCost<'_>> + use<'_> {
-        let mut sums = BTreeMap::<Function, (u64, Option<u32>)>::new();
+        let mut sums = BTreeMap::<FunctionId, (u64, Option<u32>)>::new();
         for (place, cost) in profile.costs.iter().filter(|(place, _)| place.callee.is_none()) {
             let (sum, first) = sums.entry(place.function).or_default();
             *sum = sum.saturating_add(cost.instructions);
@@ -199,58 +255,32 @@ impl Profiles {
             *first = line.into_iter().chain(*first).min();
         }
         sums.into_iter().map(|(function, (instructions, line))| {
-            let binary = if function.object == 0 { "" } else { &self.names[function.object] };
-            let file = (function.file != 0).then(|| &*self.names[function.file]);
-            let name = plain_name(&self.names[function.name], binary);
+            let (name, binary, file) = self.describe(function);
             OwnCost { name, binary, file, line, instructions }
         })
     }
 
-    /// Writes a profile to a file, added to what an earlier run left there.
-    pub fn save(&mut self, mut profile: Profile, title: &str, path: &Path) -> io::Result<()> {
-        if path.exists() {
-            self.read(BufReader::new(File::open(path)?), |earlier| profile.add(&earlier.profile))?;
-        }
-        self.write(&profile, title, BufWriter::new(File::create(path)?))
+    /// The function of that name in the file `object`, whose source is in `file`.
+    pub fn function(&mut self, object: &str, file: Option<&str>, name: &str) -> FunctionId {
+        let file = file.map_or(0, |file| self.intern(file));
+        FunctionId { object: self.intern(object), file, name: self.intern(name) }
     }
 
-    /// Writes a profile that `callgrind_annotate` and KCachegrind show under `title`.
-    pub fn write(&self, profile: &Profile, title: &str, mut out: impl Write) -> io::Result<()> {
-        let (title, total) = (title.replace(char::is_control, " "), profile.total);
-        writeln!(out, "# callgrind format\nversion: 1\ncreator: actprof\ncmd: {title}")?;
-        writeln!(out, "desc: Action: {title}\npositions: line\nevents: Ir\nsummary: {total}\n")?;
-        let mut defined = [(); 3].map(|()| FxHashSet::default());
-        let mut assign = |out: &mut dyn Write, key: &str, table: usize, name: Name| {
-            write!(out, "{key}=({})", name + 1)?;
-            if defined[table].insert(name) {
-                write!(out, " {}", self.names[name])?;
-            }
-            writeln!(out)
-        };
-        let (mut function, mut file) = (None, 0);
-        for (place, cost) in profile.costs.iter().collect::<BTreeMap<_, _>>() {
-            if function.replace(place.function) != Some(place.function) {
-                file = place.function.file;
-                assign(&mut out, "ob", OBJECTS, place.function.object)?;
-                assign(&mut out, "fl", FILES, file)?;
-                assign(&mut out, "fn", FUNCTIONS, place.function.name)?;
-            }
-            if std::mem::replace(&mut file, place.file) != place.file {
-                assign(&mut out, "fi", FILES, file)?;
-            }
-            if let Some((callee, line)) = place.callee {
-                assign(&mut out, "cob", OBJECTS, callee.object)?;
-                assign(&mut out, "cfi", FILES, callee.file)?;
-                assign(&mut out, "cfn", FUNCTIONS, callee.name)?;
-                // A call that began before the zone was not counted. With a count of 0,
-                // callgrind_annotate would charge the callee's cost to the caller as well.
-                writeln!(out, "calls={} {line}", cost.calls.max(1))?;
-            }
-            // Callgrind overstates the calls that were open when instrumentation began again.
-            writeln!(out, "{} {}", place.line, cost.instructions.min(total))?;
-        }
-        writeln!(out, "\ntotals: {total}")?;
-        out.flush()
+    /// The source file with that path.
+    pub fn file(&mut self, path: &str) -> FileId {
+        FileId(self.intern(path))
+    }
+
+    /// A function's name as in [`OwnCost`], its binary and its source file.
+    pub fn describe(&self, function: FunctionId) -> (String, &str, Option<&str>) {
+        let binary = if function.object == 0 { "" } else { &self.names[function.object] };
+        let file = (function.file != 0).then(|| &*self.names[function.file]);
+        (plain_name(&self.names[function.name], binary), binary, file)
+    }
+
+    /// The path of a source file.
+    pub fn path(&self, file: FileId) -> &str {
+        &self.names[file.0]
     }
 }
 
@@ -272,7 +302,7 @@ impl Cursor {
         let (calls, callee) = self.call.take().map_or((0, None), |(calls, target)| {
             let object = self.callee_object.take().unwrap_or(self.function.object);
             let file = self.callee_file.take().unwrap_or(self.file);
-            (calls, Some((Function { object, file, name: self.callee_name }, target)))
+            (calls, Some((FunctionId { object, file, name: self.callee_name }, target)))
         });
         let place = Place { function: self.function, file: self.file, line: self.line, callee };
         // The calls that were open when instrumentation began again get a negative cost, wrapped.

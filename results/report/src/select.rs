@@ -1,12 +1,12 @@
 //! `report --select`: the rows and stacks that selectors match.
 
-use crate::native::{Native, POOLED_UNIT};
+use crate::native::{Native, POOLED_UNIT, Stack};
 use actprof_core::Site;
 use actprof_core::select::{Selection, Selector};
 use actprof_results::{Report, Stored, Text};
 use anyhow::{Result, ensure};
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// The union of some selectors, less their exclusions.
 pub struct Select(Vec<Selector>);
@@ -41,24 +41,38 @@ impl Select {
         Candidates { selectors }
     }
 
-    /// Keeps the stacks that are inside a selected action, and inside no excluded one. The report
-    /// knows the actions' other names.
+    /// Keeps the stacks whose innermost action that any selector matches is selected. So excluding an
+    /// action leaves those inside it, as it leaves their rows. The report knows the actions' other names.
     pub fn apply_to_stacks(&self, native: &mut Native, report: &Report) {
         let mut known = HashMap::new();
-        native.stacks.retain(|stack| {
-            let (mut is_taken, mut is_refused) = (false, false);
-            for action @ (kind, name) in &stack.actions {
+        let mut takes = |stack: &Stack| {
+            let verdict = stack.actions.iter().rev().find_map(|action @ (kind, name)| {
                 let candidates = known.entry(action.clone());
                 let candidates =
                     candidates.or_insert_with(|| self.candidates(report.site(kind, name)));
-                is_taken |= candidates.takes(&stack.unit);
-                is_refused |= candidates.refuses(&stack.unit);
                 // What is not known by unit may be from one that is excluded.
-                is_refused |= &*stack.unit == POOLED_UNIT
-                    && candidates.selectors.iter().any(|selector| selector.excludes());
-            }
-            is_taken && !is_refused
+                let is_refused = candidates.refuses(&stack.unit)
+                    || &*stack.unit == POOLED_UNIT
+                        && candidates.selectors.iter().any(|at| at.excludes());
+                (is_refused || candidates.takes(&stack.unit)).then_some(!is_refused)
+            });
+            verdict == Some(true)
+        };
+        let mut verdicts = HashSet::new();
+        native.stacks.retain(|stack| {
+            let is_taken = takes(stack);
+            verdicts.insert((stack.actions.clone(), is_taken));
+            is_taken
         });
+        native.calls.retain(|call| verdicts.contains(&(call.actions.clone(), true)));
+        if native.calls.iter().any(|call| verdicts.contains(&(call.actions.clone(), false))) {
+            native.calls.clear();
+            native.notes.push(
+                "calls are counted by action and not by unit, so this selection has none; \
+                a run with only this selection counts them"
+                    .into(),
+            );
+        }
     }
 
     /// Drops the other rows, and warns of each selector that matches none.

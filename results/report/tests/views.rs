@@ -134,7 +134,8 @@ fn selectors_restrict_the_flamegraph() {
         ("GVNPass", [false, true, true]),
         ("inline", [false, true, false]),
         ("gvn@shared", [false, false, true]),
-        ("*:* --select !inline", [true, false, true]),
+        ("*:* --select !inline", [true, true, true]),
+        ("*:* --select !gvn", [true, false, false]),
     ] {
         results.run(&format!("report a --flamegraph out.svg --select {select}"), 0);
         let svg = fs::read_to_string(results.0.path().join("out.svg")).unwrap();

@@ -19,6 +19,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod calls;
 mod file;
 pub mod folded;
 mod function;
@@ -27,6 +28,7 @@ mod sum;
 #[cfg(feature = "svg")]
 pub mod svg;
 
+pub use calls::{Amounts, CallTree, Location, ROOT, Thinning};
 pub use function::{Binary, Function, Naming};
 pub use short::shorten;
 pub use sum::{Frames, MOST_BY_UNIT, POOLED_UNIT, Place, Stacks, Text};
@@ -43,6 +45,11 @@ pub const INSTRUCTIONS_FILE: &str = "native-instructions.jsonl.gz";
 /// The file of a result folder that holds a metric's stacks. Every view reads a file of this name.
 pub fn file_of(metric: &str) -> String {
     format!("native-{metric}.jsonl.gz")
+}
+
+/// The file beside [`file_of`] that holds the same amounts as a [`CallTree`]. Views do without it.
+pub fn calls_file_of(metric: &str) -> String {
+    format!("calls-{metric}.jsonl.gz")
 }
 
 /// The metric whose stacks a file holds, by the name that [`file_of`] gave it.

@@ -4,6 +4,7 @@ use crate::{Binary, Function};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::hash::Hash;
 use std::sync::Arc;
 
 /// A name that many stacks share.
@@ -78,14 +79,7 @@ impl Stacks {
 
     /// Adds to the stacks of a place.
     pub fn add(&mut self, place: Place, stacks: impl IntoIterator<Item = (Frames, u64)>) {
-        let mut stacks = stacks.into_iter().filter(|(_, value)| *value > 0).peekable();
-        if stacks.peek().is_some() {
-            let sums = self.places.entry(place).or_default();
-            for (frames, value) in stacks {
-                let sum = sums.entry(frames).or_default();
-                *sum = sum.saturating_add(value);
-            }
-        }
+        add(&mut self.places, place, stacks);
     }
 
     /// Adds all of `other`.
@@ -106,28 +100,58 @@ impl Stacks {
 
     /// The sum of all values.
     pub fn total(&self) -> u64 {
-        self.places.values().flat_map(|stacks| stacks.values()).fold(0, |a, b| a.saturating_add(*b))
+        total(&self.places)
     }
 
     /// How many stacks have a unit or an input.
     pub fn count_by_unit(&self) -> usize {
-        self.places.iter().filter(|(place, _)| !place.is_pooled()).map(|(_, at)| at.len()).sum()
+        count_by_unit(&self.places)
     }
 
     /// Takes the unit and input from all but the `most` largest stacks, which leaves every sum by
     /// action and function as it is. Returns the value that a stack had to exceed.
     pub fn pool_smallest(&mut self, most: usize) -> u64 {
-        let by_unit = self.places.iter().filter(|(place, _)| !place.is_pooled());
-        let mut values = Vec::from_iter(by_unit.flat_map(|(_, stacks)| stacks.values().copied()));
-        if values.len() <= most {
-            return 0;
-        }
-        let floor = *values.select_nth_unstable_by(most, |a, b| b.cmp(a)).1;
-        for (place, stacks) in std::mem::take(&mut self.places) {
-            let (large, small): (Vec<_>, _) = stacks.into_iter().partition(|at| at.1 > floor);
-            self.add(Place::pooled(place.actions.clone()), small);
-            self.add(place, large);
-        }
-        floor
+        pool_smallest(&mut self.places, most)
     }
+}
+
+/// Values by place and by stack, in whichever way stacks are given.
+pub type ByPlace<Stack> = BTreeMap<Place, FxHashMap<Stack, u64>>;
+
+pub fn add<S: Hash + Eq>(
+    to: &mut ByPlace<S>,
+    place: Place,
+    stacks: impl IntoIterator<Item = (S, u64)>,
+) {
+    let mut stacks = stacks.into_iter().filter(|(_, value)| *value > 0).peekable();
+    if stacks.peek().is_some() {
+        let sums = to.entry(place).or_default();
+        for (stack, value) in stacks {
+            let sum = sums.entry(stack).or_default();
+            *sum = sum.saturating_add(value);
+        }
+    }
+}
+
+pub fn total<S>(places: &ByPlace<S>) -> u64 {
+    places.values().flat_map(|stacks| stacks.values()).fold(0, |a, b| a.saturating_add(*b))
+}
+
+pub fn count_by_unit<S>(places: &ByPlace<S>) -> usize {
+    places.iter().filter(|(place, _)| !place.is_pooled()).map(|(_, at)| at.len()).sum()
+}
+
+pub fn pool_smallest<S: Hash + Eq>(places: &mut ByPlace<S>, most: usize) -> u64 {
+    if count_by_unit(places) <= most {
+        return 0;
+    }
+    let by_unit = places.iter().filter(|(place, _)| !place.is_pooled());
+    let mut values = Vec::from_iter(by_unit.flat_map(|(_, stacks)| stacks.values().copied()));
+    let floor = *values.select_nth_unstable_by(most, |a, b| b.cmp(a)).1;
+    for (place, stacks) in std::mem::take(places) {
+        let (large, small): (Vec<_>, _) = stacks.into_iter().partition(|at| at.1 > floor);
+        add(places, Place::pooled(place.actions.clone()), small);
+        add(places, place, large);
+    }
+    floor
 }

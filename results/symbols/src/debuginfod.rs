@@ -16,7 +16,7 @@ use std::{env, fs, thread};
 const MISS_LASTS: Duration = Duration::from_secs(600);
 /// A build with a run for each file would otherwise wait for a dead server in every one.
 const FAILURE_LASTS: Duration = Duration::from_secs(60);
-const DEFAULT_TIMEOUT_SECONDS: u64 = 30;
+const DEFAULT_TIMEOUT_SECONDS: i64 = 30;
 /// A transfer that is slower than this for the whole timeout is given up.
 const LEAST_BYTES_A_SECOND: &str = "1024";
 const QUIET_WAIT: Duration = Duration::from_secs(2);
@@ -27,8 +27,7 @@ static FAILED: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
 /// The debug file of the build `id` of `binary`. `None` if no server is set or none has it.
 pub fn fetch(id: &str, binary: &Path) -> Result<Option<DebugFile>, String> {
     let urls = env::var("DEBUGINFOD_URLS").unwrap_or_default();
-    // Words such as `ima:enforcing` are settings of other clients.
-    let servers = Vec::from_iter(urls.split_whitespace().filter(|url| !url.starts_with("ima:")));
+    let servers = servers(&urls);
     if servers.is_empty() {
         return Ok(None);
     }
@@ -42,7 +41,16 @@ pub fn fetch(id: &str, binary: &Path) -> Result<Option<DebugFile>, String> {
         format!("cannot write to {}: {error}; set DEBUGINFOD_CACHE_PATH", cache.display())
     };
     fs::create_dir_all(&folder).map_err(unwritable)?;
-    for server in servers {
+    for (server, needs_signature) in servers {
+        // gdb trusts what is in the cache, so a file that needs a signature must not get there unchecked.
+        if needs_signature {
+            failure = Some(format!(
+                "DEBUGINFOD_URLS has ima:enforcing for {}, and actprof cannot check signatures; \
+                 fetch the file with `debuginfod-find debuginfo {id}`",
+                shown(server)
+            ));
+            continue;
+        }
         // These marks are for each server, so that a change of DEBUGINFOD_URLS takes effect at once.
         let key = crc32fast::hash(server.as_bytes());
         let missed = folder.join(format!("actprof-missed-{key:08x}"));
@@ -81,6 +89,19 @@ pub fn fetch(id: &str, binary: &Path) -> Result<Option<DebugFile>, String> {
     failure.map_or(Ok(None), Err)
 }
 
+/// Each server, and whether its files must be signed. A word such as `ima:enforcing` sets the policy
+/// for the servers after it.
+fn servers(urls: &str) -> Vec<(&str, bool)> {
+    let (mut servers, mut needs_signature) = (vec![], false);
+    for word in urls.split_whitespace() {
+        match word.strip_prefix("ima:") {
+            Some(policy) => needs_signature = policy == "enforcing",
+            None => servers.push((word, needs_signature)),
+        }
+    }
+    servers
+}
+
 const CURL_NO_FILE: i32 = 37;
 const CURL_TOO_LARGE: i32 = 63;
 
@@ -101,17 +122,22 @@ fn is_newer(path: &Path, age: Duration) -> bool {
 }
 
 fn download(server: &str, id: &str, to: &Path, binary: &Path) -> io::Result<Output> {
-    let number = |name| env::var(name).ok()?.trim().parse::<u64>().ok().filter(|&at| at > 0);
-    let timeout = number("DEBUGINFOD_TIMEOUT").unwrap_or(DEFAULT_TIMEOUT_SECONDS).to_string();
+    let number = |name| env::var(name).ok()?.trim().parse::<i64>().ok();
     let mut curl = Command::new("curl");
     curl.args(["--disable", "--silent", "--show-error", "--fail", "--location", "--globoff"]);
     curl.args(["--proto", "=http,https,file", "--proto-redir", "=http,https"]);
-    curl.args(["--connect-timeout", &timeout, "--speed-time", &timeout]);
-    curl.args(["--speed-limit", LEAST_BYTES_A_SECOND, "--write-out", "%{http_code}"]);
+    curl.args(["--write-out", "%{http_code}"]);
+    // In each of these variables, a number that is not positive means no limit.
+    if let timeout @ 1.. = number("DEBUGINFOD_TIMEOUT").unwrap_or(DEFAULT_TIMEOUT_SECONDS) {
+        let timeout = timeout.to_string();
+        curl.args(["--connect-timeout", &timeout, "--speed-time", &timeout]);
+        curl.args(["--speed-limit", LEAST_BYTES_A_SECOND]);
+    }
     for (option, name) in
         [("--max-time", "DEBUGINFOD_MAXTIME"), ("--max-filesize", "DEBUGINFOD_MAXSIZE")]
     {
-        curl.args(number(name).iter().flat_map(|limit| [option.into(), limit.to_string()]));
+        let limit = number(name).filter(|&limit| limit > 0);
+        curl.args(limit.iter().flat_map(|limit| [option.into(), limit.to_string()]));
     }
     let url = format!("{}/buildid/{id}/debuginfo", server.trim_end_matches('/'));
     curl.arg("--output").arg(to).args(["--url", &url]).stdin(Stdio::null());

@@ -17,17 +17,20 @@
 
 mod debug_file;
 mod debuginfod;
-mod demangle;
 mod lines;
+mod packed;
 mod table;
 
 pub use debug_file::debug_dirs;
 
-use actprof_stacks::{Binary, Function, Naming};
+use actprof_stacks::{Binary, CallTree, Function, Naming, ROOT};
 use debug_file::DebugFile;
+use lines::Lines;
 use memmap2::Mmap;
-use object::Object;
-use std::collections::HashMap;
+use object::{Object, ObjectSegment};
+use rustc_hash::FxHashMap;
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 type Elf<'a> = object::read::elf::ElfFile64<'a, object::LittleEndian>;
@@ -42,6 +45,8 @@ pub struct Symbols<'a> {
     path: &'a Path,
     elf: Option<Elf<'a>>,
     debug: Option<DebugFile>,
+    /// The symbols that a stripped file keeps in a section of its own, unpacked.
+    packed: Option<Vec<u8>>,
     wants_lines: bool,
     binary: Binary,
 }
@@ -60,8 +65,11 @@ impl<'a> Symbols<'a> {
         let debug =
             searched.and_then(|elf| debug_file::find(path, elf, wanted, &mut binary.problem));
         let debug = debug.filter(|debug| debug.naming > own);
+        let bare = elf.as_ref().filter(|_| own == Naming::Exports && debug.is_none());
+        let packed = bare.and_then(|elf| packed::symbols(elf, &mut binary.problem));
+        let own = if packed.is_some() { Naming::Symbols } else { own };
         binary.naming = debug.as_ref().map_or(own, |debug| debug.naming).min(wanted);
-        Self { path, elf, debug, wants_lines, binary }
+        Self { path, elf, debug, packed, wants_lines, binary }
     }
 
     /// How well the functions could be named.
@@ -78,37 +86,84 @@ impl<'a> Symbols<'a> {
         starts: &[u64],
         needs_lines: impl Fn(usize) -> bool,
     ) -> Vec<Vec<Function>> {
-        let debug = self.debug.as_ref().and_then(|debug| Elf::parse(&*debug.image).ok());
+        let mut tree = CallTree::default();
+        let chains = self.find_chains(addresses, starts, needs_lines, &mut tree);
+        let functions = |chain| {
+            let frames = tree.frames(chain).map(|at| {
+                let (file, line) = (tree.file(at).map(|path| path.to_string()), at.line);
+                Function { file, line: (line > 0).then_some(line), ..tree.function(at).clone() }
+            });
+            let mut functions = Vec::from_iter(frames);
+            functions.reverse();
+            functions
+        };
+        chains.into_iter().map(functions).collect()
+    }
+
+    /// As [`Self::name`], but adds the functions to `tree` and returns each address's chain there,
+    /// which takes far less memory for many addresses.
+    pub fn locate(&mut self, addresses: &[u64], starts: &[u64], tree: &mut CallTree) -> Vec<u32> {
+        self.find_chains(addresses, starts, |_| true, tree)
+    }
+
+    fn find_chains(
+        &mut self,
+        addresses: &[u64],
+        starts: &[u64],
+        needs_lines: impl Fn(usize) -> bool,
+        tree: &mut CallTree,
+    ) -> Vec<u32> {
+        let debug = self.debug.as_ref().map(|debug| &*debug.image).or(self.packed.as_deref());
+        let debug = debug.and_then(|image| Elf::parse(image).ok());
         let symbols = table::covering(debug.iter().chain(&self.elf), addresses, starts);
         let (binary, build_id) =
             (self.path.to_string_lossy(), self.elf.as_ref().and_then(build_id));
         let library = self.path.file_name().unwrap_or_default().display();
-        let mut known = HashMap::new();
-        let mut by_symbol = |mangled| {
-            let new = || Function::new(&demangle::name(mangled), &binary);
-            known.entry(mangled).or_insert_with(new).clone()
-        };
-        let outermost = symbols.into_iter().zip(starts).map(|(symbol, start)| match symbol {
-            Some(mangled) => vec![by_symbol(mangled)],
-            None => {
-                let unnamed = Function::new(&format!("{library}+{start:#x}"), &binary);
-                vec![Function { build_id: build_id.clone(), ..unnamed }]
-            }
-        });
-        let mut named: Vec<_> = outermost.collect();
 
-        if self.wants_lines && self.binary.naming == Naming::Lines {
-            let path = self.debug.as_ref().map_or(self.path, |debug| &debug.path);
-            let shared = debug.as_ref().or(self.elf.as_ref());
-            let shared = shared.and_then(|elf| debug_file::supplement(path, elf));
-            let places = named.iter_mut().zip(addresses).enumerate();
-            let places = places.filter(|(index, _)| needs_lines(*index)).map(|(_, place)| place);
-            if let Err(cause) = lines::add(path, shared.as_deref(), places) {
-                let problem = format!("some lines in {} cannot be read: {cause}", path.display());
-                self.binary.problem = Some(problem);
-            }
-        }
-        named
+        let path = self.debug.as_ref().map_or(self.path, |debug| &debug.path);
+        // One unit of DWARF that cannot be read does not keep the others from being read.
+        let mut complain = |cause| {
+            self.binary.problem =
+                Some(format!("some lines in {} cannot be read: {cause}", path.display()));
+        };
+        let has_lines = self.wants_lines && self.binary.naming == Naming::Lines;
+        let shared = debug.as_ref().or(self.elf.as_ref()).filter(|_| has_lines);
+        let mut lines = shared.and_then(|elf| {
+            let shared = debug_file::supplement(path, elf);
+            Lines::open(path, shared.as_deref(), &binary).map_err(&mut complain).ok()
+        });
+
+        let mut known = FxHashMap::default();
+        let chains = symbols.into_iter().enumerate().map(|(index, symbol)| {
+            let start = starts[index];
+            let function = *known.entry(symbol.ok_or(start)).or_insert_with(|| {
+                tree.names.intern(match symbol {
+                    Some(mangled) => {
+                        Function::new(&actprof_demangle::profile_name(mangled), &binary)
+                    }
+                    None => {
+                        let unnamed = Function::new(&format!("{library}+{start:#x}"), &binary);
+                        Function { build_id: build_id.clone(), ..unnamed }
+                    }
+                })
+            });
+            let lines = lines.as_mut().filter(|_| needs_lines(index));
+            let chain = lines.and_then(|lines| {
+                lines.chain(addresses[index], function, tree).map_err(&mut complain).ok()?
+            });
+            chain.unwrap_or_else(|| tree.enter(ROOT, function))
+        });
+        chains.collect()
+    }
+
+    /// The file's bytes from `address` to the end of its segment.
+    pub fn code(&self, address: u64) -> &'a [u8] {
+        let mut segments = self.elf.iter().flat_map(|elf| elf.segments());
+        let rest = segments.find_map(|segment| {
+            let offset = address.checked_sub(segment.address())? as usize;
+            segment.data().ok()?.get(offset..).filter(|rest| !rest.is_empty())
+        });
+        rest.unwrap_or_default()
     }
 }
 
@@ -120,6 +175,17 @@ pub fn symbol_file(stripped: &Path) -> Option<PathBuf> {
     let elf = Elf::parse(&*image).ok()?;
     let debug = debug_file::find_locally(&path, &elf, Naming::Symbols, &mut None)?;
     (debug.naming >= Naming::Symbols).then_some(debug.path)
+}
+
+/// An ELF file with the symbol table that a stripped file lacks: its [debug file](symbol_file), or else
+/// the one that is packed inside it.
+pub fn open_symbols(stripped: &Path) -> Option<File> {
+    if let Some(path) = symbol_file(stripped) {
+        return File::open(path).ok();
+    }
+    let symbols = packed::symbols(&Elf::parse(&*map(stripped)?).ok()?, &mut None)?;
+    let mut file = tempfile::tempfile().ok()?;
+    file.write_all(&symbols).ok().map(|()| file)
 }
 
 fn naming(elf: &Elf) -> Naming {
@@ -145,7 +211,7 @@ fn hex(bytes: &[u8]) -> String {
 #[allow(unsafe_code)]
 pub fn map(path: &Path) -> Option<Mmap> {
     // Opening a FIFO would wait for its writer.
-    let file = path.is_file().then(|| std::fs::File::open(path))?.ok()?;
+    let file = path.is_file().then(|| File::open(path))?.ok()?;
     // SAFETY: linkers and installers replace a program's files and do not write into them.
     unsafe { Mmap::map(&file) }.ok()
 }

@@ -1,55 +1,74 @@
 //! Inlined functions, files and lines, from DWARF.
 
-use crate::demangle;
-use actprof_stacks::Function;
+use actprof_demangle::profile_name;
+use actprof_stacks::{CallTree, Function, Location, ROOT};
 use addr2line::Loader;
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 use std::error::Error;
 use std::path::{Component, Path, PathBuf};
 
-/// Gives each address's one function its line, and appends the functions that are inlined there.
-/// One unit of DWARF that cannot be read does not keep the others from being read.
-pub fn add<'a>(
-    path: &Path,
-    supplement: Option<&Path>,
-    places: impl Iterator<Item = (&'a mut Vec<Function>, &'a u64)>,
-) -> Result<(), Box<dyn Error>> {
-    let loader = Loader::new_with_sup(path, supplement)?;
-    let (mut names, mut outcome) = (HashMap::new(), Ok(()));
-    for (functions, &address) in places {
-        outcome = outcome.and(add_one(&loader, address, functions, &mut names));
-    }
-    outcome
+/// The debug information of one binary.
+pub struct Lines<'a> {
+    loader: Loader,
+    binary: &'a str,
+    /// The tree's indices for symbols that are called and for those that are inlined, and for files.
+    functions: [FxHashMap<String, u32>; 2],
+    files: FxHashMap<String, u32>,
 }
 
-fn add_one(
-    loader: &Loader,
-    address: u64,
-    functions: &mut Vec<Function>,
-    names: &mut HashMap<String, Function>,
-) -> Result<(), Box<dyn Error>> {
-    let (mut frames, mut found) = (vec![], loader.find_frames(address)?);
-    while let Some(frame) = found.next()? {
-        frames.push(frame);
+impl<'a> Lines<'a> {
+    pub fn open(
+        path: &Path,
+        supplement: Option<&Path>,
+        binary: &'a str,
+    ) -> Result<Self, Box<dyn Error>> {
+        let (functions, files) = Default::default();
+        Ok(Self { loader: Loader::new_with_sup(path, supplement)?, binary, functions, files })
     }
-    let binary = functions[0].binary.clone();
-    for (depth, frame) in frames.into_iter().rev().enumerate() {
-        // The symbol table's name is kept, since DWARF may give it without its namespaces.
-        let is_named = depth == 0 && functions[0].unnamed_in().is_none();
-        let symbol = frame.function.as_ref().map(|name| name.raw_name()).transpose()?;
-        if let Some(symbol) = symbol.filter(|_| !is_named) {
-            let new = |symbol: &String| Function::new(&demangle::name(symbol), &binary);
-            let function = names.entry(symbol.into_owned()).or_insert_with_key(new).clone();
-            functions.truncate(depth);
-            functions.push(Function { inlined: depth > 0, ..function });
-        } else if depth > 0 {
-            continue;
+
+    /// The chain at `address`, if anything is known of it. The symbol table says that the address is
+    /// in `function`. A function that has no line yet gets the one from here.
+    pub fn chain(
+        &mut self,
+        address: u64,
+        function: u32,
+        tree: &mut CallTree,
+    ) -> Result<Option<u32>, Box<dyn Error>> {
+        let (mut frames, mut found) = (vec![], self.loader.find_frames(address)?);
+        while let Some(frame) = found.next()? {
+            frames.push(frame);
         }
-        if let Some((function, location)) = functions.last_mut().zip(frame.location) {
-            (function.file, function.line) = (location.file.map(tidy), location.line);
+        let mut chain = ROOT;
+        for (depth, frame) in frames.into_iter().rev().enumerate() {
+            // The symbol table's name is kept, since DWARF may give it without its namespaces.
+            let is_named =
+                depth == 0 && tree.names.functions[function as usize].unnamed_in().is_none();
+            let symbol = frame.function.as_ref().map(|name| name.raw_name()).transpose()?;
+            let function = match symbol.filter(|_| !is_named) {
+                Some(symbol) => {
+                    cached(&mut self.functions[usize::from(depth > 0)], &symbol, || {
+                        let named = Function::new(&profile_name(&symbol), self.binary);
+                        tree.names.intern(Function { inlined: depth > 0, ..named })
+                    })
+                }
+                None if depth > 0 => continue,
+                None => function,
+            };
+            let (path, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
+            let file = path
+                .map_or(0, |path| cached(&mut self.files, path, || tree.intern_file(&tidy(path))));
+            let known = &mut tree.names.functions[function as usize];
+            if known.line.is_none() && path.is_some() {
+                (known.file, known.line) = (path.map(tidy), line);
+            }
+            chain = tree.child(chain, Location { function, file, line: line.unwrap_or(0) });
         }
+        Ok((chain != ROOT).then_some(chain))
     }
-    Ok(())
+}
+
+fn cached(known: &mut FxHashMap<String, u32>, key: &str, make: impl FnOnce() -> u32) -> u32 {
+    known.get(key).copied().unwrap_or_else(|| *known.entry(key.into()).or_insert(make()))
 }
 
 /// Without the `.` and `..` that a build folder leaves in a path.

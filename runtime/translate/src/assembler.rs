@@ -11,6 +11,9 @@ pub const SPILL: usize = offset_of!(Slots, spill);
 pub const SAVED_RAX: usize = offset_of!(Slots, rax);
 pub const REPEATS: usize = offset_of!(Slots, repeats);
 pub const NEXT: usize = offset_of!(Slots, next);
+pub const KEY: usize = offset_of!(Slots, key);
+pub const ELAPSED: usize = offset_of!(Slots, elapsed);
+pub const SITE: usize = offset_of!(Slots, site);
 pub const EXIT: usize = offset_of!(Slots, exit);
 
 pub const CALL: u8 = 0xe8;
@@ -31,7 +34,7 @@ pub struct Assembler {
 impl Assembler {
     #[inline]
     pub fn here(&self) -> u32 {
-        self.origin + self.bytes.len() as u32
+        self.origin.wrapping_add(self.bytes.len() as u32)
     }
 
     #[inline]
@@ -89,6 +92,30 @@ impl Assembler {
     pub fn constant(&mut self, register: u8, value: u64) {
         self.put(&[0x48 | register >> 3, 0xb8 | register & 7]);
         self.put(&value.to_le_bytes());
+    }
+
+    /// Adds to the word at `counter` without changing the flags.
+    #[inline]
+    pub fn add_quietly(&mut self, counter: u64, count: u8) {
+        self.spill(RCX);
+        self.load(RCX, counter);
+        self.put(&[0x48, 0x8d, 0x49, count]); // lea rcx, [rcx + count]
+        self.store(RCX, counter);
+        self.unspill(RCX);
+    }
+
+    /// Tells a routine which edge is being taken, and how many instructions it has to count.
+    #[inline]
+    pub fn set_site(&mut self, edge: u32, count: u8) {
+        let value = edge << 8 | u32::from(count);
+        self.relative(&[0xc7, 0x05], self.slot(SITE), &value.to_le_bytes());
+    }
+
+    /// Has a routine find the target of a jump, and goes there. Returns where the routine is called.
+    pub fn jump_through(&mut self, routine: u32) -> u32 {
+        let call = self.call_below_red_zone(routine);
+        self.relative(&[0xff, 0x25], self.slot(NEXT), &[]);
+        call
     }
 
     /// Adds to `rsp` without changing the flags.

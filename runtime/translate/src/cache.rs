@@ -3,6 +3,7 @@
 use crate::assembler::{self, Assembler, JUMP, RAX, RCX};
 use crate::memory::{List, PAGE};
 use crate::routines::{self, at};
+use crate::sequences::Sequences;
 use crate::table::Table;
 use std::ops::Range;
 
@@ -16,9 +17,9 @@ pub enum Kind {
     Return = 1,
     /// `rcx` holds the return address, which is not yet on the stack. Its own value is spilled.
     Call = 2,
-    /// A branch to another unit.
+    /// A branch to another unit of the same function.
     Jump = 3,
-    /// An indirect jump, whose search has touched the unit.
+    /// Any other jump, whose routine has touched the unit.
     Indirect = 4,
     /// Volatile code differs from its translation.
     Stale = 5,
@@ -68,7 +69,9 @@ pub struct Mark {
 pub enum Borrowed {
     Nothing,
     Register(u8),
-    /// `rcx`, and the stack pointer is below the red zone.
+    /// The stack pointer is below the red zone.
+    Stack,
+    /// Both that and `rcx`.
     RcxAndStack,
 }
 
@@ -83,12 +86,13 @@ impl Mark {
             Borrowed::Register(register) => register.into(),
             Borrowed::Nothing => 16,
             Borrowed::RcxAndStack => 17,
+            Borrowed::Stack => 18,
         };
         Self { code: code << BORROWED_BITS | borrowed, source: unit << OFFSET_BITS | offset }
     }
 }
 
-/// The first page holds the routines, and stubs that outlive the translations.
+/// The first pages hold the routines, and stubs that outlive the translations.
 pub struct Cache {
     /// Code that is expected to run.
     pub hot: List<u8>,
@@ -101,28 +105,34 @@ pub struct Cache {
     /// What is being added to `hot` and `cold`.
     pub out: Assembler,
     pub aside: Assembler,
+    /// The descriptors of the restartable sequences that have been translated.
+    pub sequences: Sequences,
     /// The return address of each stub from [`Self::spawning_stub`].
     pub spawns: [u64; MOST_SPAWNS],
 }
 
 const SPAWN_BYTES: usize = 64;
 pub const MOST_SPAWNS: usize = (PAGE - at::END as usize) / SPAWN_BYTES;
+const ABORT_BYTES: usize = 64;
+pub const MOST_SEQUENCES: usize = 256;
+const LASTING_BYTES: usize = PAGE + MOST_SEQUENCES * ABORT_BYTES;
 
 impl Cache {
     pub fn install_routines(&mut self) {
         let start = routines::template as *const u8;
         // SAFETY: the function is that long, and a program can read its own code.
         let template = unsafe { std::slice::from_raw_parts(start, at::END as usize) };
-        self.hot.grow(PAGE)[..template.len()].copy_from_slice(template);
+        self.hot.grow(LASTING_BYTES)[..template.len()].copy_from_slice(template);
         self.clear();
     }
 
     pub fn clear(&mut self) {
-        self.hot.truncate(PAGE);
+        self.hot.truncate(LASTING_BYTES);
         self.cold.truncate(0);
         self.exits.truncate(0);
         self.marks.truncate(0);
         self.entries.clear();
+        self.sequences.clear();
         self.out.bytes.truncate(0);
         self.aside.bytes.truncate(0);
         self.commit();
@@ -134,7 +144,7 @@ impl Cache {
 
     /// The addresses that translations may have.
     pub fn extent(&self) -> Range<u64> {
-        self.hot.address(PAGE)..self.cold.address(0)
+        self.hot.address(LASTING_BYTES)..self.cold.address(0)
     }
 
     /// Moves what has been assembled into the cache.
@@ -171,10 +181,35 @@ impl Cache {
         let borrowed = match mark.code % (1 << BORROWED_BITS) {
             16 => Borrowed::Nothing,
             17 => Borrowed::RcxAndStack,
+            18 => Borrowed::Stack,
             register => Borrowed::Register(register as u8),
         };
         let offset = mark.source % (1 << OFFSET_BITS) + code - (mark.code >> BORROWED_BITS);
         Some((mark.source >> OFFSET_BITS, offset, borrowed))
+    }
+
+    /// Writes the abort handler of the `index`th restartable sequence, and returns where it is. It
+    /// gives back the spilled `register`, and goes on at the program's own handler `target`.
+    pub fn abort_stub(
+        &mut self,
+        index: usize,
+        signature: [u8; 4],
+        register: u8,
+        target: u64,
+    ) -> u32 {
+        let (start, aside) = (PAGE + index * ABORT_BYTES, &mut self.aside);
+        let (origin, length) = (aside.origin, aside.bytes.len());
+        aside.origin = (start as u32).wrapping_sub(length as u32);
+        aside.put(&signature);
+        aside.constant(register, Kind::Indirect.key(target));
+        aside.store(register, aside.slot(assembler::KEY));
+        aside.unspill(register);
+        aside.branch(&[JUMP], at::MISSED);
+        let stub = &aside.bytes[length..];
+        self.hot[start..][..stub.len()].copy_from_slice(stub);
+        aside.bytes.truncate(length);
+        aside.origin = origin;
+        (start + signature.len()) as u32
     }
 
     /// Code for a system call that starts a thread, or a process that shares this memory. The child
@@ -188,10 +223,10 @@ impl Cache {
             out.origin = start;
             out.put(&[0x0f, 0x05, 0x48, 0x89, 0xc1 | RAX << 3]); // syscall; mov rcx, rax
             out.unless_rcx_is_zero(|out| {
+                out.constant(RCX, Kind::Indirect.key(next));
+                out.store(RCX, out.slot(assembler::KEY));
                 out.constant(RCX, next);
-                out.spill(RCX);
-                out.call_below_red_zone(at::FIND_JUMP);
-                out.relative(&[0xff, 0x25], out.slot(assembler::NEXT), &[]);
+                out.branch(&[JUMP], at::MISSED);
             });
             out.constant(RCX, next);
             out.put(&[0xff, 0xe1]); // jmp rcx

@@ -3,6 +3,7 @@
 use crate::engine::Engine;
 use crate::faults::{self, Registration};
 use crate::routines::{at, pause};
+use crate::{Pace, Receiver, WantsLines};
 use std::ffi::OsStr;
 use std::io;
 use std::ops::Range;
@@ -14,7 +15,7 @@ use std::ptr::NonNull;
 #[derive(Clone, Debug)]
 pub struct Options {
     /// Room for translated code, from 64 KiB to 128 MiB. When it is full, translation starts over.
-    /// A counter reserves four times as much address space, and 18 MiB.
+    /// A counter reserves eight times as much address space, and 34 MiB.
     pub cache_bytes: usize,
     /// The addresses of loaded libraries whose code is followed but not counted.
     pub uncounted: Vec<Range<u64>>,
@@ -42,7 +43,8 @@ pub struct Function {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Gap {
-    /// An invalid instruction, a trap, or a transfer to another code segment.
+    /// An invalid instruction, a trap, a transfer to another code segment, or a restartable sequence
+    /// that does not run straight through.
     #[error("an instruction could not be translated")]
     Instruction,
     /// A jump to memory that is not listed as readable code.
@@ -51,6 +53,9 @@ pub enum Gap {
     /// A fault was handled, or a handler did not return.
     #[error("a signal handler took over")]
     Signal,
+    /// Calls were made from more places than the counter has room for.
+    #[error("there was no room to count more calls")]
+    Room,
 }
 
 /// A cache of translated code with its counts. It serves one thread at a time.
@@ -106,6 +111,8 @@ impl Counter {
         }
         self.recheck();
         self.engine().check_libraries();
+        let Engine { frames, edges, slots, .. } = self.engine();
+        frames.reset(edges, &mut slots[0]);
         faults::wrap_handlers();
     }
 
@@ -149,16 +156,65 @@ impl Counter {
         }
     }
 
-    /// Hands over each function's count since the last call, and returns their sum.
+    /// Counts each block of the files that `wants` takes, and not only each function. Call it
+    /// before anything is counted.
+    pub fn count_blocks(&mut self, wants: WantsLines) {
+        let engine = self.engine();
+        engine.clear();
+        engine.regions.modules.truncate(0);
+        engine.regions.wants_lines = Some(wants);
+    }
+
+    /// The instructions that were counted in all, up to the last [`Self::take`].
+    pub fn clock(&mut self) -> u64 {
+        self.engine().slots[0].clock
+    }
+
+    /// From now on takes samples that continue a series. They hold the calls that were made after
+    /// the [clock](Self::clock) read `since`.
+    pub fn sample(&mut self, series: Pace, since: u64) {
+        let Engine { samples, slots, .. } = self.engine();
+        slots[0].deadline = samples.resume(series, since, slots[0].clock);
+    }
+
+    /// How far the series of samples had got at the last [`Self::take`].
+    pub fn pace(&mut self) -> Pace {
+        let Engine { samples, slots, .. } = self.engine();
+        samples.pace(slots[0].clock, slots[0].deadline)
+    }
+
+    /// Hands over each function's count since the last call, and returns their sum. A function whose
+    /// blocks are counted comes up once for each.
     #[inline]
-    pub fn take(&mut self, visit: impl FnMut(Function, u64)) -> u64 {
+    pub fn take(&mut self, mut visit: impl FnMut(Function, u64)) -> u64 {
         self.engine().settle();
-        self.engine().units.take(visit)
+        let Engine { units, edges, samples, slots, .. } = self.engine();
+        samples.clear();
+        edges.take(&mut slots[0].taken, |_, _, _| {});
+        units.tallies.take(|tallies, index, count| visit(tallies.function(index), count))
+    }
+
+    /// As [`Self::take`], with blocks, calls and samples. A counter keeps the labels that it is given,
+    /// so they must mean the same to each of its receivers.
+    #[inline]
+    pub fn take_all(&mut self, receiver: &mut impl Receiver) -> u64 {
+        self.engine().settle();
+        let Engine { units, edges, samples, slots, .. } = self.engine();
+        samples.take(edges, &mut units.tallies, receiver);
+        edges.take(&mut slots[0].taken, |edges, pair, times| {
+            let label = edges.label(pair, &mut units.tallies, receiver);
+            receiver.called(label, times);
+        });
+        units.tallies.take(|tallies, index, count| {
+            let label = tallies.label(index, receiver);
+            receiver.ran(label, count);
+        })
     }
 
     /// Why the counts since the last call are too low, if they are.
     pub fn take_gap(&mut self) -> Option<Gap> {
-        self.engine().gap.take()
+        let engine = self.engine();
+        engine.gap.take().or(engine.edges.is_full.then_some(Gap::Room))
     }
 
     /// The file of a [`Function::module`]. Modules are numbered from 1 without holes.

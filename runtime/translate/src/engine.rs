@@ -1,11 +1,16 @@
 //! What happens when translated code takes an exit.
 
 use crate::assembler::Assembler;
-use crate::cache::{Cache, Exit, Kind, MOST_HOT_BYTES};
+use crate::cache::{Cache, Exit, Kind, MOST_HOT_BYTES, MOST_SEQUENCES};
+use crate::edges::Edges;
+use crate::frames::Frames;
 use crate::memory::{List, PAGE, Space};
 use crate::regions::{self, Regions};
-use crate::routines::{self, MISSED, Registers, Slots};
+use crate::routines::{self, CROSSED, MISSED, RETURNING, Registers, Slots, at};
+use crate::samples::{LONGEST_PERIOD, Samples};
+use crate::sequences::Sequences;
 use crate::table::Table;
+use crate::tallies::{TALLY_BITS, Tallies};
 use crate::trace::{self, Landmarks, Trace};
 use crate::units::Units;
 use crate::{Gap, Options, maps, sys};
@@ -23,6 +28,11 @@ pub struct Engine {
     pub slots: List<Slots>,
     pub cache: Cache,
     pub units: Units,
+    pub edges: Edges,
+    /// The clock when the edges' counts last moved to their pairs.
+    pub edges_settled_at: u64,
+    pub frames: Frames,
+    pub samples: Samples,
     pub regions: Regions,
     pending: List<Exit>,
     landmarks: Landmarks,
@@ -35,12 +45,23 @@ pub struct Engine {
     pub space: Space,
 }
 
+/// The translation of an address.
+pub struct Reached {
+    /// The code for the way in which the thread comes there, and the block that this leads to.
+    pub entry: u32,
+    block: u32,
+    pub unit: u32,
+    /// Whether the cache had to be emptied first.
+    pub has_cleared: bool,
+}
+
 /// # Safety
 /// Only for `enter_rust`. A thread that is cancelled in a system call unwinds through it.
 pub unsafe extern "C-unwind" fn on_exit(engine: *mut Engine, registers: *mut Registers) {
     // SAFETY: while a thread runs an engine's code, nothing else uses the engine.
     let (engine, registers) = unsafe { (&mut *engine, &mut *registers) };
     engine.slots[0].next = engine.take_exit(registers);
+    engine.publish_tables();
 }
 
 impl Engine {
@@ -50,8 +71,9 @@ impl Engine {
             return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
         }
         let bytes = options.cache_bytes.clamp(LEAST_CACHE_BYTES, MOST_HOT_BYTES);
-        let (units, functions) = (bytes / 256, (bytes / 256).max(1 << 16));
-        let mut space = Space::reserve(4 * bytes + (16 << 20), 32)?;
+        let (units, edges) = (bytes / 256, bytes / 96);
+        let tallies = (bytes / 96).clamp(1 << 16, 1 << TALLY_BITS);
+        let mut space = Space::reserve(8 * bytes + (32 << 20), 48)?;
         // SAFETY: the lists end with the engine, as the space does, and hold plain numbers.
         let mut engine = unsafe {
             let (slots, hot, cold) = (space.list(1)?, space.list(bytes)?, space.list(bytes / 2)?);
@@ -71,10 +93,27 @@ impl Engine {
                     lists: space.list(bytes / 64)?,
                     blocks: space.list(bytes / 48)?,
                     touched: space.list(units)?,
-                    tallies: space.list(functions)?,
-                    by_function: table(space.list(4 * functions + PAGE)?),
-                    nonzero: space.list(functions)?,
+                    counters: space.list(bytes / 64)?,
+                    tallies: Tallies {
+                        all: space.list(tallies)?,
+                        by_code: table(space.list(4 * tallies + PAGE)?),
+                        nonzero: space.list(tallies)?,
+                    },
                 },
+                edges: Edges {
+                    all: space.list(edges)?,
+                    origins: space.list(edges)?,
+                    by_target: table(space.list(2 * edges + PAGE)?),
+                    taken: space.list(edges)?,
+                    pairs: space.list(tallies)?,
+                    by_ends: table(space.list(4 * tallies + PAGE)?),
+                    labels: space.list(tallies)?,
+                    nonzero: space.list(tallies)?,
+                    is_full: false,
+                },
+                edges_settled_at: 0,
+                frames: Frames(space.list(bytes / 512)?),
+                samples: Samples::new(space.list((bytes / 24).max(1 << 16))?),
                 cache: Cache {
                     hot,
                     cold,
@@ -83,6 +122,10 @@ impl Engine {
                     entries: table(space.list(bytes / 32 + PAGE)?),
                     out: assembler(space.list(trace::MOST_BYTES)?),
                     aside: assembler(space.list(trace::MOST_BYTES)?),
+                    sequences: Sequences {
+                        known: space.list(MOST_SEQUENCES)?,
+                        own: space.list(MOST_SEQUENCES)?,
+                    },
                     spawns: [0; _],
                 },
                 regions: Regions {
@@ -91,6 +134,7 @@ impl Engine {
                     paths: space.list(256 * regions::MOST_MODULES)?,
                     starts: space.list(2 << 20)?,
                     buffer: space.list(regions::LONGEST_PATH + maps::BUFFER_BYTES)?,
+                    wants_lines: None,
                 },
                 pending: space.list(trace::MOST_EXITS)?,
                 landmarks: Landmarks {
@@ -111,7 +155,7 @@ impl Engine {
     }
 
     fn set_up(&mut self) -> io::Result<()> {
-        let Self { cache, units, regions, .. } = self;
+        let Self { cache, units, edges, regions, .. } = self;
         for code in [&cache.hot, &cache.cold] {
             code.make_executable()?;
             code.prefer_huge_pages();
@@ -120,6 +164,8 @@ impl Engine {
         cache.marks.prefer_huge_pages();
         units.copies.prefer_huge_pages();
         units.blocks.prefer_huge_pages();
+        edges.all.prefer_huge_pages();
+        edges.origins.prefer_huge_pages();
         cache.install_routines();
         regions.buffer.grow(regions.buffer.room());
         // The decoder allocates its tables at its first use, which must not be inside `malloc`.
@@ -134,36 +180,46 @@ impl Engine {
         let slots = &mut self.slots.grow(1)[0];
         (slots.state_mask, slots.state_bytes) = (state_mask, ends.fold(576, u32::max).into());
         (slots.code, slots.units) = (cache.address(0), units.hot.address(0));
-        (slots.table, slots.table_mask) = cache.entries.layout();
-        slots.touched = units.touched.address(0);
+        (slots.touched, slots.current) = (units.touched.address(0), units.hot.address(0));
+        (slots.edges, slots.deadline) = (edges.all.address(0), LONGEST_PERIOD);
         slots.enter_rust = routines::enter_rust as *const () as u64;
+        self.recover();
         Ok(())
+    }
+
+    /// Tells the routines where the tables are, which move as they grow.
+    fn publish_tables(&mut self) {
+        let slots = &mut self.slots[0];
+        (slots.table, slots.table_mask) = self.cache.entries.layout();
+        (slots.edge_table, slots.edge_table_mask) = self.edges.by_target.layout();
     }
 
     /// Returns the address to go on at.
     fn take_exit(&mut self, registers: &mut Registers) -> u64 {
-        let slots = self.slots[0];
-        let exit = match slots.exit as u32 {
-            MISSED => Exit { key: slots.key, site: 0, unit: 0 },
+        let (number, key) = (self.slots[0].exit as u32, self.slots[0].key);
+        let exit = match number {
+            CROSSED => return self.cross(registers),
+            RETURNING => {
+                self.sample_if_due();
+                return self.cache.address(at::RETURN);
+            }
+            MISSED => Exit { key, site: 0, unit: 0 },
             index => self.cache.exits[index as usize],
         };
-        let is_search = |kind| matches!(kind, Kind::Return | Kind::Call | Kind::Indirect);
-        let parts =
-            Kind::of(exit.key).filter(|&(kind, _)| slots.exit as u32 != MISSED || is_search(kind));
+        let is_search = |kind| matches!(kind, Kind::Return | Kind::Indirect);
+        let parts = Kind::of(exit.key).filter(|&(kind, _)| number != MISSED || is_search(kind));
         let Some((kind, address)) = parts else { return self.leave(exit.key, Gap::Unreadable) };
-        if kind == Kind::Call {
-            // SAFETY: the translated call has just pushed that word.
-            unsafe { *(registers.stack_pointer() as *mut u64) = registers.rcx };
-            registers.rcx = slots.spill;
-        }
         registers.rip = address;
         match kind {
             Kind::Unknown => self.leave(address, Gap::Instruction),
             Kind::Syscall => self.syscall(address, registers),
             Kind::Lookup if !self.check_libraries() => {
                 self.settle();
-                let past_exit = self.cache.address(exit.site + 4);
-                if self.touch(exit.unit) { past_exit } else { self.restart(address) }
+                if !self.touch(exit.unit) {
+                    return self.go_to(address);
+                }
+                self.switch_to(exit.unit);
+                self.cache.address(exit.site + 4)
             }
             Kind::Lookup => self.go_to(address),
             _ => self.follow(kind, address, exit),
@@ -177,73 +233,89 @@ impl Engine {
 
     /// Translates the target of an exit, and makes the exit's branch lead there from now on.
     fn follow(&mut self, kind: Kind, address: u64, exit: Exit) -> u64 {
-        if !self.has_room() {
-            return self.restart(address);
-        }
-        let is_inner = matches!(kind, Kind::Inner | Kind::Stale);
-        let known = (!is_inner).then(|| self.cache.entries.get(kind.key(address)));
-        let unit = match known.flatten() {
-            _ if is_inner => Some(exit.unit),
-            // A return may land just past the end of the unit that made the call.
-            Some(entry) if kind != Kind::Return => Some(entry.unit),
-            _ => self.units.find(address, &mut self.regions, &self.uncounted),
+        let Some(reached) = self.reach(kind, address, exit.unit) else {
+            return self.leave(address, Gap::Unreadable);
         };
-        let Some(unit) = unit else { return self.leave(address, Gap::Unreadable) };
-        if !self.touch(unit) {
-            return self.restart(address);
+        if exit.site != 0 && !reached.has_cleared {
+            self.cache.link(exit.site, reached.entry);
         }
-        let known = known.flatten().map(|entry| entry.value).zip(self.units.block(unit, address));
-        let (entry, block) = known.unwrap_or_else(|| {
-            let Self { cache, units, landmarks, pending, .. } = self;
-            Trace::new(cache, units, landmarks, pending, unit).enter(kind, address)
-        });
-        if exit.site != 0 {
-            self.cache.link(exit.site, entry);
+        self.switch_to(reached.unit);
+        self.cache.address(reached.block)
+    }
+
+    /// Translates and touches the code at `address`, if there is any. `from` is the unit that an inner
+    /// branch is in.
+    pub fn reach(&mut self, kind: Kind, address: u64, from: u32) -> Option<Reached> {
+        let is_inner = matches!(kind, Kind::Inner | Kind::Stale);
+        if self.has_room() {
+            let known = (!is_inner).then(|| self.cache.entries.get(kind.key(address))).flatten();
+            let unit = match known {
+                _ if is_inner => from,
+                Some(entry) => entry.unit,
+                None => self.units.find(address, &mut self.regions, &self.uncounted)?,
+            };
+            if self.touch(unit) {
+                let known = known.and_then(|at| Some((at.value, self.units.block(unit, address)?)));
+                let (entry, block) = known.unwrap_or_else(|| {
+                    let Self { cache, units, edges, landmarks, pending, .. } = self;
+                    Trace::new(cache, units, edges, landmarks, pending, unit).enter(kind, address)
+                });
+                // The kernel may read a descriptor after the counter is dropped.
+                self.space.keep |= !self.cache.sequences.own.is_empty();
+                return Some(Reached { entry, block, unit, has_cleared: false });
+            }
         }
-        self.cache.address(block)
+        self.clear();
+        let reached = self.reach(if is_inner { Kind::Indirect } else { kind }, address, 0)?;
+        Some(Reached { has_cleared: true, ..reached })
     }
 
     fn has_room(&mut self) -> bool {
         let cache = &mut self.cache;
-        let has_room = cache.hot.room().min(cache.cold.room()) >= trace::MOST_BYTES
+        cache.hot.room().min(cache.cold.room()) >= trace::MOST_BYTES
             && cache.exits.room() >= trace::MOST_EXITS
             && cache.marks.room() >= trace::MOST_MARKS
-            && cache.entries.reserve(trace::MOST_EXITS)
+            && cache.entries.reserve(1)
+            && self.edges.all.room() > trace::MOST_EXITS
+            && self.edges.by_target.reserve(1)
             && self.regions.regions.room() > 0
-            && self.units.has_room(trace::MOST_BLOCKS);
-        (self.slots[0].table, self.slots[0].table_mask) = cache.entries.layout();
-        has_room
+            && self.units.has_room(trace::MOST_BLOCKS, trace::MOST_COUNTERS)
     }
 
-    fn touch(&mut self, unit: u32) -> bool {
+    pub fn touch(&mut self, unit: u32) -> bool {
         self.units.touch(unit, &mut self.slots[0].touched)
     }
 
     pub fn settle(&mut self) {
+        self.charge();
         self.units.settle(&mut self.slots[0].touched);
     }
 
-    /// Forgets all translations. No address in the cache is on the stack, so this is safe whenever
-    /// the translator runs.
+    /// Forgets all translations. No address in the cache is on the program's stack, so this is safe
+    /// whenever the translator runs.
     #[cold]
     pub fn clear(&mut self) {
         self.settle();
+        self.edges.settle(&mut self.slots[0].taken);
+        self.frames.clear_edges(&mut self.edges, &self.slots[0]);
         self.cache.clear();
         self.units.clear();
         self.regions.clear();
-        (self.slots[0].table, self.slots[0].table_mask) = self.cache.entries.layout();
+        self.publish_tables();
     }
 
-    /// Starts afresh after a signal handler has left the translator in the middle of anything.
+    /// Starts afresh, even if a signal handler has left the translator in the middle of anything.
     pub fn recover(&mut self) {
+        let slots = &mut self.slots[0];
+        (slots.elapsed, slots.touched) = (0, self.units.touched.address(0));
+        slots.taken = self.edges.taken.address(0);
         self.pending.truncate(0);
+        self.samples.clear();
+        self.units.tallies.clear();
+        self.edges.forget_pairs();
+        self.edges.clear();
+        self.frames.reset(&self.edges, slots);
         self.clear();
-        self.units.forget_counts();
-    }
-
-    fn restart(&mut self, address: u64) -> u64 {
-        self.clear();
-        self.go_to(address)
     }
 
     /// Forgets all translations if a library has been unloaded, and says whether it did.

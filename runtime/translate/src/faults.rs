@@ -66,9 +66,9 @@ unsafe fn leave_cache(info: *mut libc::siginfo_t, registers: &mut [i64; 23]) -> 
             [REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI]
                 [number as usize],
         ),
-        Borrowed::RcxAndStack => {
+        Borrowed::Stack | Borrowed::RcxAndStack => {
             registers[REG_RSP as usize] += i64::from(RED_ZONE);
-            Some(REG_RCX)
+            (borrowed == Borrowed::RcxAndStack).then_some(REG_RCX)
         }
     };
     if let Some(register) = spilled {

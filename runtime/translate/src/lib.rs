@@ -24,6 +24,13 @@
 //! new threads run natively and are not counted. Where the thread cannot go on in the cache, it
 //! goes on natively, and [`Counter::take_gap`] says why.
 //!
+//! # Calls
+//!
+//! Each call, each return and each jump to another function goes through a short routine. It gives
+//! the instructions since the last such *crossing* to the function that ran them, counts the call,
+//! and keeps a second stack of the open calls. [`Counter::take_all`] hands over the exact numbers of
+//! calls, and copies of that stack taken every so many instructions.
+//!
 //! # Code that changes
 //!
 //! Code in writable, shared or anonymous memory is compared with its translation before every
@@ -51,24 +58,36 @@ mod cache;
 #[allow(unsafe_code)]
 mod counter;
 #[allow(unsafe_code)]
+mod crossing;
+mod edges;
+#[allow(unsafe_code)]
 mod engine;
 #[allow(unsafe_code)]
 mod faults;
+mod frames;
+mod image;
 mod maps;
 #[allow(unsafe_code)]
 mod memory;
 mod operands;
+mod receiver;
 mod regions;
 #[allow(unsafe_code)]
 mod routines;
+mod samples;
+mod sequences;
+mod stubs;
 #[allow(unsafe_code)]
 mod sys;
 #[allow(unsafe_code)]
 mod syscalls;
 mod table;
+mod tallies;
 mod trace;
 #[allow(unsafe_code)]
 mod units;
 
 pub use counter::{Counter, Function, Gap, Options};
+pub use receiver::{Call, Code, Pace, Receiver, Sample, instruction_starts};
+pub use regions::WantsLines;
 pub use routines::pause;

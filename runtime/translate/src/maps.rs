@@ -16,9 +16,11 @@ pub struct Mapping {
     pub is_volatile: bool,
     /// The next mapping is readable and adjacent, so an instruction may reach into it.
     pub is_continued: bool,
-    /// Where the start of its file is mapped.
+    /// Where in its file it starts. For anonymous memory it is `None`, and the other fields describe
+    /// the file that is mapped before it.
+    pub offset: Option<u64>,
+    /// Where the start of the file is mapped.
     pub header: Option<u64>,
-    /// 0 for anonymous memory.
     pub inode: u64,
     pub path_length: usize,
 }
@@ -64,6 +66,7 @@ fn each_line(buffer: &mut [u8], mut visit: impl FnMut(Line) -> bool) -> Option<(
 /// The mapping that holds `address`, whose file's name goes to `path`.
 pub fn find(address: u64, buffer: &mut [u8], path: &mut [u8]) -> Option<Mapping> {
     let (mut found, mut header) = (None::<Mapping>, (0, 0));
+    let (mut inode, mut path_length) = (0, 0);
     each_line(buffer, |line| {
         let [read, write, execute, private] = line.permissions;
         if let Some(found) = &mut found {
@@ -77,16 +80,19 @@ pub fn find(address: u64, buffer: &mut [u8], path: &mut [u8]) -> Option<Mapping>
         if is_file && line.offset == 0 && !is_repeated {
             header = (line.inode, line.addresses.start);
         }
-        if line.addresses.contains(&address) {
-            let path_length = if is_file { line.path.len().min(path.len()) } else { 0 };
+        if is_file {
+            (inode, path_length) = (line.inode, line.path.len().min(path.len()));
             path[..path_length].copy_from_slice(&line.path[..path_length]);
+        }
+        if line.addresses.contains(&address) {
             found = Some(Mapping {
                 addresses: line.addresses,
                 is_executable: read == b'r' && execute == b'x',
                 is_volatile: write == b'w' || private != b'p' || !is_file,
                 is_continued: false,
-                header: (is_file && header.0 == line.inode).then_some(header.1),
-                inode: line.inode,
+                offset: is_file.then_some(line.offset),
+                header: (header.0 == inode).then_some(header.1),
+                inode,
                 path_length,
             });
         }

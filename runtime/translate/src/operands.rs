@@ -53,7 +53,7 @@ pub fn relocate(out: &mut Assembler, from: &Decoded, offsets: ConstantOffsets) -
     Some((start, Some(register)))
 }
 
-fn number(register: Register) -> Option<u8> {
+pub fn number(register: Register) -> Option<u8> {
     (Register::RAX..=Register::R15).contains(&register).then(|| register.number() as u8)
 }
 

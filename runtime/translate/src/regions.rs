@@ -1,5 +1,6 @@
 //! The executable mappings that the thread has run, their files, and where functions start.
 
+use crate::image::Image;
 use crate::maps::{self, Mapping};
 use crate::memory::{List, PAGE};
 use crate::sys::File;
@@ -25,6 +26,10 @@ pub struct Region {
     pub module: u32,
     /// What was added to the file's addresses.
     pub bias: u64,
+    /// Whether its blocks are counted apart, so that counts can be traced to source lines.
+    pub has_lines: bool,
+    /// The first and last address at which its code may keep initialised pointers.
+    pub pointers: (u64, u64),
     /// Its part of [`Regions::starts`].
     starts: (usize, usize),
 }
@@ -33,8 +38,13 @@ pub struct Region {
 #[derive(Clone, Copy)]
 pub struct Module {
     inode: u64,
+    has_lines: bool,
     path: (usize, usize),
 }
+
+/// Says from a file's path, and from whether debug information for it seems to be at hand, whether
+/// to count its blocks apart. It may be called in the middle of `malloc`, so it must not allocate.
+pub type WantsLines = fn(&[u8], bool) -> bool;
 
 pub struct Regions {
     pub regions: List<Region>,
@@ -44,6 +54,7 @@ pub struct Regions {
     pub starts: List<u32>,
     /// For reading the list of mappings, and a path from it.
     pub buffer: List<u8>,
+    pub wants_lines: Option<WantsLines>,
 }
 
 impl Regions {
@@ -63,28 +74,32 @@ impl Regions {
             end,
             readable_end: end + if mapping.is_continued { PAGE as u64 } else { 0 },
             is_volatile: mapping.is_volatile,
-            is_kernel: path[..mapping.path_length] == *b"[vdso]",
+            is_kernel: mapping.offset.is_some() && path[..mapping.path_length] == *b"[vdso]",
             module: 0,
             bias: 0,
+            has_lines: false,
+            pointers: (0, u64::MAX),
             starts: (0, 0),
         };
-        self.read_file(&mapping, &mut region);
+        self.read_file(&mapping, address, &mut region);
         self.regions.push(region);
         Some(region)
     }
 
-    /// Reads through the kernel, which reports an unmapped address instead of raising a signal.
-    fn read_file(&mut self, mapping: &Mapping, region: &mut Region) -> Option<()> {
-        let (memory, header) = (File::open(c"/proc/thread-self/mem")?, mapping.header?);
-        let (bias, index) = layout(memory.read_at(header, &mut self.buffer[LONGEST_PATH..]))?;
-        (region.module, region.bias) = (self.module(mapping)?, header.wrapping_sub(bias));
-        let is_same = |known: &&Region| (known.module, known.bias) == (region.module, region.bias);
-        let known = self.regions.iter().find(is_same).map(|known| known.starts);
-        region.starts = known.or_else(|| self.read_starts(&memory, region.bias, index?))?;
+    fn read_file(&mut self, mapping: &Mapping, address: u64, region: &mut Region) -> Option<()> {
+        let (path, buffer) = self.buffer.split_at_mut(LONGEST_PATH);
+        let image = Image::open(mapping, &path[..mapping.path_length], buffer)?;
+        let layout = image.layout(mapping, address, buffer)?;
+        (region.module, region.bias) = (self.module(mapping, &image)?, layout.bias);
+        region.has_lines = self.modules[region.module as usize - 1].has_lines;
+        region.pointers = (layout.pointers.start, layout.pointers.end);
+        let known = self.regions.iter().find(|known| known.module == region.module);
+        let known = known.map(|known| known.starts);
+        region.starts = known.or_else(|| self.read_starts(&image.file, layout.index?))?;
         Some(())
     }
 
-    fn module(&mut self, mapping: &Mapping) -> Option<u32> {
+    fn module(&mut self, mapping: &Mapping, image: &Image) -> Option<u32> {
         let path = &self.buffer[..mapping.path_length];
         let is_same = |id: &u32| {
             self.modules[*id as usize - 1].inode == mapping.inode && self.path(*id) == Some(path)
@@ -92,9 +107,14 @@ impl Regions {
         if let Some(id) = (1..=self.modules.len() as u32).find(is_same) {
             return Some(id);
         }
+        let (path, buffer) = self.buffer.split_at_mut(LONGEST_PATH);
+        let path = &path[..mapping.path_length];
         (self.modules.room() > 0 && self.paths.room() >= path.len()).then(|| {
+            let has_lines = self
+                .wants_lines
+                .is_some_and(|wants| wants(path, image.may_have_lines(path, buffer)));
             let path = (self.paths.extend(path), self.paths.len());
-            self.modules.push(Module { inode: mapping.inode, path }) as u32 + 1
+            self.modules.push(Module { inode: mapping.inode, has_lines, path }) as u32 + 1
         })
     }
 
@@ -104,9 +124,9 @@ impl Regions {
     }
 
     /// The index of the unwinding tables lists every function, even in a stripped file.
-    fn read_starts(&mut self, memory: &File, bias: u64, index: u64) -> Option<(usize, usize)> {
-        let mut at = bias.wrapping_add(index);
-        let header = memory.read_at(at, &mut self.buffer[..12]);
+    fn read_starts(&mut self, file: &File, (index, place): (u64, u64)) -> Option<(usize, usize)> {
+        let mut at = place;
+        let header = file.read_at(at, &mut self.buffer[..12]);
         let count =
             u32::from_le_bytes(*header.strip_prefix(&USUAL_INDEX)?.get(4..)?.first_chunk()?);
         let first = self.starts.len();
@@ -114,7 +134,7 @@ impl Regions {
         at += 12;
         while self.starts.len() < last {
             let wanted = ((last - self.starts.len()) * 8).min(self.buffer.len());
-            let (entries, _) = memory.read_at(at, &mut self.buffer[..wanted]).as_chunks::<8>();
+            let (entries, _) = file.read_at(at, &mut self.buffer[..wanted]).as_chunks::<8>();
             if entries.is_empty() {
                 break;
             }
@@ -127,7 +147,7 @@ impl Regions {
         }
         // lld puts the stubs of imported functions after the last function, and gives them no table.
         let last_start = self.starts[first..].last().copied();
-        let size = function_size(memory, bias.wrapping_add(index), at - 8);
+        let size = function_size(file, place, at - 8);
         if let Some(end) = last_start.zip(size).and_then(|(start, size)| start.checked_add(size)) {
             self.starts.push(end);
         }
@@ -162,22 +182,9 @@ impl Regions {
     }
 }
 
-/// The size of the function of one entry of the index, both given by their addresses.
-fn function_size(memory: &File, index: u64, entry: u64) -> Option<u32> {
-    let read = |at: u64| memory.read_at(at, &mut [0; 4]).first_chunk::<4>().copied();
+/// The size of the function of one entry of the index, both given by their places in `file`.
+fn function_size(file: &File, index: u64, entry: u64) -> Option<u32> {
+    let read = |at: u64| file.read_at(at, &mut [0; 4]).first_chunk::<4>().copied();
     let table = index.wrapping_add_signed(i32::from_le_bytes(read(entry + 4)?).into());
     read(table.wrapping_add(SIZE_FIELD)).map(u32::from_le_bytes)
-}
-
-/// From the start of an ELF file: the address of that start, and that of `.eh_frame_hdr`.
-fn layout(file: &[u8]) -> Option<(u64, Option<u64>)> {
-    let word = |bytes: &[u8], at: usize| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
-    file.starts_with(b"\x7fELF\x02").then_some(())?;
-    let table = file.get(word(file, 32)? as usize..)?;
-    let segments = table.chunks_exact(size_of::<libc::Elf64_Phdr>());
-    let segments = segments.take(word(file, 56)? as u16 as usize);
-    let first = |kind: u32| segments.clone().find(|entry| entry.starts_with(&kind.to_le_bytes()));
-    let loaded = first(libc::PT_LOAD)?;
-    let index = first(libc::PT_GNU_EH_FRAME).and_then(|segment| word(segment, 16));
-    Some((word(loaded, 16)?.wrapping_sub(word(loaded, 8)?), index))
 }

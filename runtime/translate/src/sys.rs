@@ -22,10 +22,15 @@ pub struct File(u64);
 
 impl File {
     pub fn open(path: &CStr) -> Option<Self> {
-        let flags = (libc::O_RDONLY | libc::O_CLOEXEC) as u64;
+        let flags = (libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK) as u64;
         let arguments = [libc::AT_FDCWD as u64, path.as_ptr() as u64, flags, 0, 0, 0];
         // SAFETY: the path is terminated.
         u64::try_from(unsafe { syscall(libc::SYS_openat, arguments) }).ok().map(Self)
+    }
+
+    /// This process's memory. Reading it this way reports an unmapped address and raises no signal.
+    pub fn memory() -> Option<Self> {
+        Self::open(c"/proc/thread-self/mem")
     }
 
     /// The part of `buffer` that was filled, which is empty after an error.

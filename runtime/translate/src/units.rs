@@ -1,4 +1,4 @@
-//! Units of code, their counters, and the counts by function.
+//! Units of code and their counters.
 //!
 //! A unit's counter is 0 until the thread enters the unit. That first *touch* compares the unit's
 //! bytes with their copy and lists the unit, so that reading the counts costs only as much as the
@@ -8,6 +8,7 @@ use crate::Function;
 use crate::memory::{List, PAGE};
 use crate::regions::Regions;
 use crate::table::{Entry, Table};
+use crate::tallies::{Tallies, UNCOUNTED};
 use iced_x86::{Decoder, DecoderError, DecoderOptions};
 use std::ops::Range;
 
@@ -20,7 +21,6 @@ pub const COPY_STEP: u64 = 32;
 pub const LONGEST_INSTRUCTION: usize = 15;
 /// Each of a unit's lists of blocks is for so many bytes of it.
 const BYTES_PER_LIST: usize = 16;
-const ADDRESS_BITS: u32 = 48;
 
 /// What translated code uses of a unit.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ pub struct Hot {
     pub copy: u64,
     /// 0 for volatile code, which checks itself.
     pub length: u32,
-    tally: u32,
+    pub tally: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -40,9 +40,17 @@ pub struct Unit {
     /// Its instructions start from here to before `end`.
     pub start: u64,
     pub end: u64,
+    /// The start and end of its function, or its own where functions are not known.
+    pub function: (u64, u64),
+    /// As in its region.
+    pub pointers: (u64, u64),
     lists: u32,
+    /// The first of its blocks' counters, as an index plus one.
+    counters: u32,
+    pub knows_function: bool,
     pub is_volatile: bool,
     pub is_counted: bool,
+    pub counts_blocks: bool,
 }
 
 /// A translated block, which may be entered from its own unit.
@@ -53,10 +61,13 @@ pub struct Block {
     code: u32,
 }
 
+/// The instructions that one block has run. Translated code adds to the first field.
 #[derive(Clone, Copy)]
-pub struct Tally {
-    function: Function,
+#[repr(C)]
+pub struct BlockCounter {
     count: u64,
+    next: u32,
+    tally: u32,
 }
 
 pub struct Units {
@@ -69,17 +80,16 @@ pub struct Units {
     pub blocks: List<Block>,
     /// The addresses of the touched units' `Hot`s. It is always as long as `hot`.
     pub touched: List<u64>,
-    /// These three outlive the units, so that no count is lost when the cache is emptied.
-    pub tallies: List<Tally>,
-    pub by_function: Table,
-    pub nonzero: List<u32>,
+    pub counters: List<BlockCounter>,
+    pub tallies: Tallies,
 }
 
 impl Units {
-    /// Whether one more unit fits, and so many blocks.
-    pub fn has_room(&mut self, blocks: usize) -> bool {
+    /// Whether one more unit fits, and so many blocks and counters of blocks.
+    pub fn has_room(&mut self, blocks: usize, counters: usize) -> bool {
         self.units.room() > 0
             && self.blocks.room() >= blocks
+            && self.counters.room() >= counters
             && self.copies.room() >= 2 * LONGEST_UNIT
             && self.lists.room() >= LONGEST_UNIT / BYTES_PER_LIST
             && self.by_start.reserve(1)
@@ -101,9 +111,16 @@ impl Units {
         if known.is_some_and(|unit| address < self.units[unit as usize].end) {
             return known;
         }
-        let address = function.map_or(start, |function| function.start).wrapping_sub(region.bias);
-        let address = if region.module == 0 { 0 } else { address };
-        let tally = self.tally(Function { module: region.module, address });
+        let knows_function = function.is_some();
+        let function = function.map_or((start, end), |function| (function.start, function.end));
+        let is_counted = !region.is_kernel && !own.iter().any(|own| own.contains(&start));
+        let in_file =
+            Function { module: region.module, address: function.0.wrapping_sub(region.bias) };
+        let tally = if is_counted {
+            self.tallies.of_function(in_file, region.has_lines)
+        } else {
+            UNCOUNTED
+        };
         let (source, is_volatile) = (start & !(COPY_STEP - 1), region.is_volatile);
         let padded_end = (end + LONGEST_INSTRUCTION as u64).next_multiple_of(COPY_STEP);
         let length = if is_volatile { 0 } else { padded_end.min(region.readable_end) - source };
@@ -115,38 +132,44 @@ impl Units {
 
         let lists = self.lists.len() as u32;
         self.lists.grow(((end - start) as usize).div_ceil(BYTES_PER_LIST)).fill(0);
-        let is_counted = !region.is_kernel && !own.iter().any(|own| own.contains(&start));
-        let unit = Unit { start, end, lists, is_volatile, is_counted };
+        let counts_blocks = self.tallies.all[tally as usize].has_blocks;
+        let unit = Unit {
+            start,
+            end,
+            function,
+            pointers: region.pointers,
+            lists,
+            counters: 0,
+            knows_function,
+            is_volatile,
+            is_counted,
+            counts_blocks,
+        };
         let unit = self.units.push(unit) as u32;
         self.by_start.insert(Entry { key: start, value: 0, unit });
         Some(unit)
     }
 
-    /// Once the tallies are used up, further functions count as code that is in no file.
-    fn tally(&mut self, function: Function) -> u32 {
-        if self.tallies.is_empty() {
-            self.tallies.push(Tally { function: Function::default(), count: 0 });
-        }
-        if function.module == 0 {
-            return 0;
-        }
-        let key = u64::from(function.module) << ADDRESS_BITS ^ function.address;
-        if let Some(known) = self.by_function.get(key) {
-            return known.value;
-        }
-        if self.tallies.room() == 0 || !self.by_function.reserve(1) {
-            return 0;
-        }
-        let value = self.tallies.push(Tally { function, count: 0 }) as u32;
-        self.by_function.insert(Entry { key, value, unit: 0 });
-        value
+    /// Adds a counter for a block of `unit`, and returns its index.
+    pub fn add_counter(&mut self, unit: u32) -> usize {
+        let (next, tally) = (self.units[unit as usize].counters, self.hot[unit as usize].tally);
+        let index = self.counters.push(BlockCounter { count: 0, next, tally });
+        self.units[unit as usize].counters = index as u32 + 1;
+        index
     }
 
-    /// The copy of the unit's bytes from `address` on.
+    /// Says that a counter is for the `length` instructions from `offset` in their function.
+    pub fn describe_counter(&mut self, index: usize, offset: u64, length: u8) {
+        let counter = &mut self.counters[index];
+        counter.tally = self.tallies.of_block(counter.tally, offset as u32, length);
+    }
+
+    /// The copy of the unit's bytes from `address` on. Volatile code has none.
     pub fn code<'a>(&self, unit: u32, address: u64) -> &'a [u8] {
         let hot = self.hot[unit as usize];
         // SAFETY: a copy stays as it is until `clear`, which no translation calls.
-        unsafe { &bytes_at(hot.copy, hot.length as usize)[(address - hot.source) as usize..] }
+        let copy = unsafe { bytes_at(hot.copy, hot.length as usize) };
+        copy.get((address - hot.source) as usize..).unwrap_or_default()
     }
 
     /// Where the block at `address`, which is in the unit, is in the cache.
@@ -173,13 +196,13 @@ impl Units {
         (unit.lists as usize + offset / BYTES_PER_LIST, offset as u32)
     }
 
-    /// As the routine of that name. `cursor` is the address after the last touched unit.
+    /// Does what the routine in assembly does. `cursor` is the address after the last touched unit.
     pub fn touch(&mut self, unit: u32, cursor: &mut u64) -> bool {
         let Hot { counter, source, copy, length, .. } = self.hot[unit as usize];
         if counter != 0 {
             return true;
         }
-        // SAFETY: as in `find`.
+        // SAFETY: the kernel listed the source as readable, and the copy is this list's own.
         if unsafe { bytes_at(source, length as usize) != bytes_at(copy, length as usize) } {
             return false;
         }
@@ -200,33 +223,19 @@ impl Units {
             let index = address.wrapping_sub(first) as usize / size_of::<Hot>();
             let Some(hot) = self.hot.get_mut(index) else { continue };
             let count = std::mem::take(&mut hot.counter).saturating_sub(1);
-            let tally = &mut self.tallies[hot.tally as usize];
-            if tally.count == 0 && count != 0 && self.nonzero.room() > 0 {
-                self.nonzero.push(hot.tally);
+            if !self.tallies.all[hot.tally as usize].has_blocks {
+                self.tallies.add(hot.tally, count);
+                continue;
             }
-            tally.count += count;
+            let mut link = self.units.get(index).map_or(0, |unit| unit.counters);
+            while let Some(block) = self.counters.get_mut((link as usize).wrapping_sub(1)) {
+                if block.count != 0 {
+                    self.tallies.add(block.tally, std::mem::take(&mut block.count));
+                }
+                link = block.next;
+            }
         }
         *cursor = self.touched.address(0);
-    }
-
-    /// Hands over the settled counts, and returns their sum.
-    #[inline]
-    pub fn take(&mut self, mut visit: impl FnMut(Function, u64)) -> u64 {
-        let mut sum = 0;
-        for &index in self.nonzero.iter() {
-            let tally = &mut self.tallies[index as usize];
-            sum += tally.count;
-            visit(tally.function, std::mem::take(&mut tally.count));
-        }
-        self.nonzero.truncate(0);
-        sum
-    }
-
-    /// There must be no units.
-    pub fn forget_counts(&mut self) {
-        self.nonzero.truncate(0);
-        self.tallies.truncate(0);
-        self.by_function.clear();
     }
 
     /// The counters must be settled.
@@ -237,6 +246,7 @@ impl Units {
         self.copies.truncate(0);
         self.lists.truncate(0);
         self.blocks.truncate(0);
+        self.counters.truncate(0);
         self.by_start.clear();
     }
 }

@@ -1,10 +1,11 @@
 //! Adds counts by function to the process's file. They are kept there, not on the heap, so that
 //! they survive a crash and do not move the compiler's own allocations.
 
+use super::records::Records;
 use crate::stored::*;
 use actprof_arena::{Arena, store_bytes};
 use actprof_core::Site;
-use actprof_translate::{Counter, Function};
+use actprof_translate::{Call, Code, Counter, Pace, Receiver, Sample};
 use rustc_hash::FxHashMap;
 use std::io;
 use std::path::Path;
@@ -12,8 +13,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 const CAPACITY: usize = 128 << 20;
-const FIRST_TABLE_SIZE: usize = 32;
-const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(super) const FIRST_TABLE_SIZE: usize = 32;
+pub(super) const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Where a nest is in the file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,10 +28,43 @@ pub struct Functions {
     /// By the enclosing nest and the site's id.
     nests: FxHashMap<(Option<Nest>, usize), Nest>,
     /// The number in the file of each of the counter's modules.
-    binaries: Vec<u64>,
+    pub(super) binaries: Vec<u64>,
+    pub(super) records: Records,
+    /// Whether some code is counted by block, which takes many more entries.
+    pub(super) has_blocks: bool,
     /// By the logarithm of its size, the last table that a nest has outgrown. Each links to the one
     /// before in its word `USED`.
     spare_tables: [usize; usize::BITS as usize],
+}
+
+/// Puts what a counter hands over into one nest.
+struct Taking<'a> {
+    functions: &'a mut Functions,
+    nest: Nest,
+}
+
+impl Receiver for Taking<'_> {
+    fn label_code(&mut self, code: Code) -> u32 {
+        self.functions.define_code(code)
+    }
+
+    fn label_call(&mut self, call: Call) -> u32 {
+        self.functions.define_call(call)
+    }
+
+    #[inline]
+    fn ran(&mut self, code: u32, instructions: u64) {
+        self.functions.add_to_nest(self.nest, code.into(), instructions);
+    }
+
+    #[inline]
+    fn called(&mut self, call: u32, times: u64) {
+        self.functions.add_calls(self.nest, call, times);
+    }
+
+    fn sampled(&mut self, sample: Sample) {
+        self.functions.add_sample(self.nest, sample);
+    }
 }
 
 pub fn create_store(dir: &Path) -> io::Result<Arena> {
@@ -46,6 +80,8 @@ impl Functions {
             last_unit: 0,
             nests: FxHashMap::default(),
             binaries: vec![0],
+            records: Records::default(),
+            has_blocks: false,
             spare_tables: [0; _],
         }
     }
@@ -54,6 +90,7 @@ impl Functions {
     pub fn forget_nests(&mut self) {
         self.nests.clear();
         self.spare_tables.fill(0);
+        self.records = Records::default();
     }
 
     /// `None` if the file is full, which the file itself records.
@@ -105,18 +142,35 @@ impl Functions {
             }
             self.binaries.push(number);
         }
-        counter.take(|Function { module, address }, count| {
-            let key =
-                (self.binaries[module as usize] << ADDRESS_BITS) | (address % (1 << ADDRESS_BITS));
-            let table = self.store[nest.0 + TABLE].load(Relaxed) as usize;
-            if self.add_count(table, key, count).is_none()
-                && let Some(larger) = self.doubled(table)
-            {
-                self.add_count(larger, key, count);
-                self.store[nest.0 + TABLE].store(larger as u64, Release);
-                self.retire(table);
-            }
-        })
+        let sum = counter.take_all(&mut Taking { functions: self, nest });
+        let (Pace { counted, due }, state) = (counter.pace(), self.state(nest));
+        self.store[state + COUNTED].store(counted, Relaxed);
+        self.store[state + DUE].store(due, Relaxed);
+        sum
+    }
+
+    /// The nest's second node.
+    pub(super) fn state(&self, nest: Nest) -> usize {
+        self.store[nest.0 + KIND].load(Relaxed) as usize
+    }
+
+    /// How far the nest's samples had got when it was last counted for.
+    pub fn pace(&self, nest: Nest) -> Pace {
+        let [counted, due] =
+            [COUNTED, DUE].map(|word| self.store[self.state(nest) + word].load(Relaxed));
+        Pace { counted, due }
+    }
+
+    #[inline]
+    fn add_to_nest(&mut self, nest: Nest, key: u64, count: u64) {
+        let table = self.store[nest.0 + TABLE].load(Relaxed) as usize;
+        if self.add_count(table, key, count).is_none()
+            && let Some(larger) = self.doubled(table)
+        {
+            self.add_count(larger, key, count);
+            self.store[nest.0 + TABLE].store(larger as u64, Release);
+            self.retire(table);
+        }
     }
 
     /// Fails for a new key in a table that is three quarters full.

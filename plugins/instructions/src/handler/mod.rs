@@ -1,8 +1,11 @@
 //! The handler: from the edges of actions to counts.
 
+mod calls;
 mod functions;
+mod lines;
 #[allow(unsafe_code)]
 mod process;
+mod records;
 #[allow(unsafe_code)]
 mod running;
 mod units;
@@ -11,7 +14,8 @@ use crate::{INSTRUCTIONS, SELF_INSTRUCTIONS};
 use actprof_arena::{Arena, fork_generation};
 use actprof_core::select::print_name;
 use actprof_core::{Action, Error, Handler, Outcome};
-use actprof_translate::{Counter, Gap, Options};
+pub use actprof_translate::instruction_starts;
+use actprof_translate::{Counter, Gap, Options, WantsLines};
 use functions::{Functions, Nest};
 use std::cell::Cell;
 use std::path::Path;
@@ -25,6 +29,7 @@ thread_local!(static LAST_PLACE: Cell<usize> = const { Cell::new(0) });
 /// The handler.
 pub struct Instructions {
     options: Options,
+    wants_lines: WantsLines,
     store: Option<Arc<Arena>>,
     /// Translations outlive threads, since some compilers start a thread for each piece of work.
     /// These locks are only tried, because a forked child may have inherited one that is held.
@@ -42,6 +47,8 @@ struct Worker {
 #[derive(Default)]
 struct Zone {
     nest: Option<Nest>,
+    /// The counter's clock as it began.
+    began: u64,
     own: u64,
     nested: u64,
     gap: Option<Gap>,
@@ -64,16 +71,20 @@ impl Instructions {
     fn with_store(store: Option<Arc<Arena>>) -> Result<Self, Error> {
         running::follow_bookkeeping()?;
         let idle = (0..MOST_IDLE).map(|_| Mutex::default()).collect();
-        let handler = Self { options: process::options(), store, idle };
+        let handler =
+            Self { options: process::options(), wants_lines: lines::wanted(), store, idle };
         handler.put_back(handler.new_worker()?);
         Ok(handler)
     }
 
     fn new_worker(&self) -> Result<Box<Worker>, String> {
-        let counter = Counter::new(self.options.clone()).map_err(|error| {
+        let mut counter = Counter::new(self.options.clone()).map_err(|error| {
             format!("code cannot be translated here ({error}); use --callgrind")
         })?;
         let functions = self.store.clone().map(Functions::new);
+        if functions.is_some() {
+            counter.count_blocks(self.wants_lines);
+        }
         Ok(Box::new(Worker { counter, functions, open: vec![], generation: fork_generation() }))
     }
 
@@ -123,7 +134,17 @@ impl Worker {
         if let Some((functions, nest)) = self.functions.as_mut().zip(nest) {
             functions.enter_unit(nest, &action.unit().name);
         }
-        self.open.push(Zone { nest, ..Zone::default() });
+        self.open.push(Zone { nest, began: self.counter.clock(), ..Zone::default() });
+        self.sample_innermost();
+    }
+
+    /// Each nest has its own series of samples, so that a short action gets enough of them.
+    fn sample_innermost(&mut self) {
+        if let Some((functions, &Zone { nest: Some(nest), began, .. })) =
+            self.functions.as_ref().zip(self.open.last())
+        {
+            self.counter.sample(functions.pace(nest), began);
+        }
     }
 
     fn end(&mut self, action: &Action) {
@@ -131,6 +152,7 @@ impl Worker {
         let Some(zone) = self.open.pop().filter(|zone| !zone.is_inherited) else { return };
         let (total, is_partial) =
             (zone.own + zone.nested, zone.gap.is_some() || zone.has_nested_gap);
+        self.sample_innermost();
         if let Some(outer) = self.open.last_mut() {
             outer.nested += total;
             outer.has_nested_gap |= is_partial;

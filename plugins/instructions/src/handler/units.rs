@@ -10,6 +10,7 @@ const MOST_NAME_BYTES: usize = 4096;
 const MEBIBYTE: u64 = (1 << 20) / size_of::<u64>() as u64;
 /// Past this many words of shares, small counts stay with their nest alone.
 const WORDS_FOR_ALL_COUNTS: u64 = 2 * MEBIBYTE;
+const WORDS_FOR_ALL_BLOCKS: u64 = 12 * MEBIBYTE;
 /// What a count must then reach. It doubles with each further mebibyte.
 const FIRST_FLOOR: u64 = 256;
 /// Pairs are gathered on the stack, since the heap is the compiler's.
@@ -39,9 +40,9 @@ impl Functions {
         })
     }
 
-    /// Units and shares each keep to a quarter of the file, so that the nests have room.
-    fn has_room(&self, used: usize) -> bool {
-        self.store[used].load(Relaxed) < (self.store.capacity_bytes() / size_of::<u64>() / 4) as u64
+    /// Units, shares and samples each keep to a fifth of the file, so that the nests have room.
+    pub(super) fn has_room(&self, used: usize) -> bool {
+        self.store[used].load(Relaxed) < (self.store.capacity_bytes() / size_of::<u64>() / 5) as u64
     }
 
     fn add_unit(&self, name: &[u8]) -> Option<usize> {
@@ -53,7 +54,8 @@ impl Functions {
 
     /// The least count that is worth a place in a share.
     fn floor(&self) -> u64 {
-        match self.store[SHARE_WORDS].load(Relaxed).checked_sub(WORDS_FOR_ALL_COUNTS) {
+        let allowed = if self.has_blocks { WORDS_FOR_ALL_BLOCKS } else { WORDS_FOR_ALL_COUNTS };
+        match self.store[SHARE_WORDS].load(Relaxed).checked_sub(allowed) {
             _ if !self.has_room(SHARE_WORDS) => u64::MAX,
             Some(over) => FIRST_FLOOR << (over / MEBIBYTE).min(32),
             None => 1,

@@ -1,71 +1,69 @@
-//! From each process's counts by address to named functions by action, unit and input, and to a
-//! profile for each action name.
+//! From each process's counts, calls and samples by address to stacks of named functions by action,
+//! unit and input.
 
-use super::process::{Actions, Address, Binaries, Process};
-use crate::stored::{EXTENSION, stamp};
-use actprof_callgrind::{Profile, Profiles, file_name};
-use actprof_core::select::print_name;
+use super::naming::Named;
+use super::process::{Actions, Call, Known, Process, Sample};
+use super::profiles;
+use crate::INSTRUCTIONS;
+use crate::stored::EXTENSION;
 use actprof_plugin::anyhow::ensure;
 use actprof_plugin::{Outputs, Result, read_sources};
-use actprof_stacks::{Function, INSTRUCTIONS_FILE, MOST_BY_UNIT, Place, Stacks};
-use actprof_symbols::Symbols;
+use actprof_stacks::{
+    Amounts, CallTree, INSTRUCTIONS_FILE, MOST_BY_UNIT, Place, ROOT, Text, Thinning, calls_file_of,
+};
 use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
-const NO_FILE: &str = "[generated code]";
-/// Only so many of a binary's heaviest functions get a file and line. For all of them, nearly all
-/// of a compiler's DWARF would have to be read.
-const MOST_WITH_LINES: usize = 1000;
-
-type Totals<Key> = BTreeMap<Actions, FxHashMap<Key, u64>>;
-
-fn add<Key: std::hash::Hash + Eq>(sums: &mut FxHashMap<Key, u64>, key: Key, count: u64) {
-    let sum = sums.entry(key).or_default();
-    *sum = sum.saturating_add(count);
-}
+/// So many counts by line keep their unit and input.
+const MOST_LINES_BY_UNIT: usize = 2 * MOST_BY_UNIT;
 
 pub fn write(work: &Path, outputs: &mut Outputs) -> Result<()> {
     let (paths, sources) = (actprof_arena::files(work, EXTENSION)?, read_sources(work));
-    let (mut binaries, mut by_address, mut is_whole) = (Binaries::default(), Totals::new(), true);
-    for path in &paths {
-        let process = Process::open(path, &mut binaries)?;
+    // By input, so that the order in which a build started its compiles changes nothing.
+    let mut files = Vec::from_iter(paths.iter().map(|path| (sources.input_of(path), path)));
+    files.sort();
+    let (mut known, mut is_whole, mut last) = (Known::default(), true, None);
+    let (mut by_code, mut by_call) = (Amounts::new(), Amounts::new());
+    for (_, path) in &files {
+        let process = last.insert(Process::open(path, &mut known)?);
         is_whole &= process.is_whole();
         for (actions, counts) in process.totals() {
-            let sums = by_address.entry(actions.clone()).or_default();
-            counts.for_each(|(address, count)| add(sums, address, count));
+            CallTree::add(&mut by_code, Place::pooled(actions.clone()), counts);
+        }
+        for (&nest, actions) in &process.nests {
+            CallTree::add(&mut by_call, Place::pooled(actions.clone()), process.calls(nest));
         }
     }
-    let mut stacks = Stacks::default();
-    let indices = name(&binaries, &by_address, &mut stacks);
-    let by_function = |counts: &mut dyn Iterator<Item = (Address, u64)>| {
-        let mut sums = FxHashMap::default();
-        let named = counts.filter_map(|(address, count)| Some((*indices.get(&address)?, count)));
-        named.for_each(|(function, count)| add(&mut sums, function, count));
-        sums
-    };
-    let named = by_address.into_iter().map(|(at, sums)| (at, by_function(&mut sums.into_iter())));
-    let totals: Totals<u32> = named.collect();
-    write_profiles(&totals, &stacks.functions, outputs)?;
+    let mut tree = CallTree::default();
+    let named = Named::new(&known, &mut tree);
+    add_calls(by_call, &known.calls.all, &named, &mut tree);
 
     // The files are read again, since all their units would not fit in memory.
-    let mut floor = 0;
-    for path in &paths {
-        let (process, input) = (Process::open(path, &mut binaries)?, sources.input_of(path));
+    let (mut own, mut floor, mut sampled) = (Amounts::new(), 0, Sampled::new(&by_code));
+    for (input, path) in files.iter().rev() {
+        let process = last.take().map_or_else(|| Process::open(path, &mut known), Ok)?;
         for ((actions, unit), counts) in process.by_unit() {
             let place = Place { input: input.clone(), actions: actions.clone(), unit: unit.into() };
-            let large = by_function(&mut counts.into_iter()).into_iter().filter(|at| at.1 > floor);
-            stacks.add(place, large.map(|(function, count)| ([function].into(), count)));
+            let lines = counts.into_iter().flat_map(|(code, count)| named.divide(code, count));
+            CallTree::add(&mut own, place, lines.filter(|at| at.1 > floor));
         }
-        if stacks.count_by_unit() > 2 * MOST_BY_UNIT {
-            floor = floor.max(stacks.pool_smallest(MOST_BY_UNIT));
-        }
+        floor = floor.max(CallTree::pool_smallest(
+            &mut own,
+            2 * MOST_LINES_BY_UNIT,
+            MOST_LINES_BY_UNIT,
+        ));
+        sampled.add(&process, input, &known.calls.all, &named, &mut tree);
     }
-    stacks.pool_smallest(MOST_BY_UNIT);
-    pool_the_rest(totals, &mut stacks);
-    if !stacks.places.is_empty() {
-        stacks.append_to(&outputs.claim(INSTRUCTIONS_FILE)?)?;
+    CallTree::pool_smallest(&mut own, MOST_LINES_BY_UNIT, MOST_LINES_BY_UNIT);
+    pool_the_rest(by_code, &named, &mut own);
+    if !own.is_empty() {
+        let mut flat = tree.flatten(&own);
+        flat.pool_smallest(MOST_BY_UNIT);
+        flat.append_to(&outputs.claim(INSTRUCTIONS_FILE)?)?;
+        tree.spread(&own, &sampled.stacks);
+        tree.append_to(&outputs.claim(&calls_file_of(INSTRUCTIONS))?)?;
+        profiles::write(&tree, outputs)?;
     }
     ensure!(
         is_whole,
@@ -75,78 +73,120 @@ pub fn write(work: &Path, outputs: &mut Outputs) -> Result<()> {
     Ok(())
 }
 
-/// Adds the function at each address to `stacks`, and returns its index there.
-fn name(
-    binaries: &Binaries,
-    totals: &Totals<Address>,
-    stacks: &mut Stacks,
-) -> FxHashMap<Address, u32> {
-    let mut weights = vec![FxHashMap::default(); binaries.0.len()];
-    for (&(binary, address), &count) in totals.values().flatten() {
-        add(&mut weights[binary], address, count);
-    }
-    let mut indices = FxHashMap::default();
-    indices.insert((0, 0), stacks.intern(Function::new(NO_FILE, "")));
-    // In a fixed order, so that equal counts give equal files.
-    let files: BTreeMap<_, _> = binaries.0.iter().zip(0..).skip(1).collect();
-    for ((file, old_stamp), binary) in files.into_iter().filter(|at| !weights[at.1].is_empty()) {
-        let (path, weights) = (Path::new(file), &weights[binary]);
-        let mut addresses = Vec::from_iter(weights.keys().copied());
-        addresses.sort_unstable_by_key(|address| Reverse(weights[address]));
-        let too_light = addresses.get(MOST_WITH_LINES).map_or(0, |address| weights[address]);
-        addresses.sort_unstable();
-        // The symbols of a file that has been rebuilt would be wrong.
-        let image = (stamp(path) == Some(*old_stamp)).then(|| actprof_symbols::map(path)).flatten();
-        let mut symbols = Symbols::new(path, image.as_deref().unwrap_or_default());
-        let named = symbols.name(&addresses, &addresses, |at| weights[&addresses[at]] > too_light);
-        stacks.describe(file, symbols.binary());
-        // A count is for a whole function, with all that is inlined in it.
-        let outermost = named.into_iter().map(|mut functions| functions.swap_remove(0));
-        for (&address, function) in addresses.iter().zip(outermost) {
-            indices.insert((binary, address), stacks.intern(function));
-        }
-    }
-    indices
-}
-
-/// Adds what `stacks` lack of `totals`, with no unit or input.
-fn pool_the_rest(mut totals: Totals<u32>, stacks: &mut Stacks) {
-    for (place, counts) in &stacks.places {
-        let Some(rest) = totals.get_mut(&place.actions) else { continue };
-        for (frames, &count) in counts {
-            rest.entry(frames[0]).and_modify(|rest| *rest = rest.saturating_sub(count));
-        }
-    }
-    for (actions, rest) in totals {
-        let rest = rest.into_iter().map(|(function, count)| ([function].into(), count));
-        stacks.add(Place::pooled(actions), rest);
+fn add_calls(by_call: Amounts, calls: &[Call], named: &Named, tree: &mut CallTree) {
+    let function = |code: u32| named.functions[code as usize];
+    let node = |call: &Call| {
+        // A jump between the hot and the cold part of one function is no call.
+        let callee =
+            call.callee.map(function).filter(|&at| !call.is_jump || at != function(call.site))?;
+        Some(tree.enter(named.chain(call.site), callee))
+    };
+    let nodes = Vec::from_iter(calls.iter().map(node));
+    for (place, counts) in by_call {
+        let counts =
+            counts.into_iter().filter_map(|(call, times)| Some((nodes[call as usize]?, times)));
+        CallTree::add(&mut tree.calls, place, counts);
     }
 }
 
-fn write_profiles(
-    totals: &Totals<u32>,
-    functions: &[Function],
-    outputs: &mut Outputs,
-) -> Result<()> {
-    let mut by_name = BTreeMap::<String, FxHashMap<u32, u64>>::new();
-    for (actions, counts) in totals {
-        for name in BTreeSet::from_iter(actions.iter().map(|(kind, name)| print_name(kind, name))) {
-            let sums = by_name.entry(name).or_default();
-            counts.iter().for_each(|(&function, &count)| add(sums, function, count));
+/// Adds what `own` lacks of the sums by code, with no unit or input.
+fn pool_the_rest(by_code: Amounts, named: &Named, own: &mut Amounts) {
+    let mut rests = Amounts::new();
+    for (place, counts) in by_code {
+        CallTree::add(
+            &mut rests,
+            place,
+            counts.into_iter().flat_map(|(code, count)| named.divide(code, count)),
+        );
+    }
+    for (place, counts) in &*own {
+        let Some(rest) = rests.get_mut(&Place::pooled(place.actions.clone())) else { continue };
+        for (&chain, &count) in counts {
+            rest.entry(chain).and_modify(|rest| *rest = rest.saturating_sub(count));
         }
     }
-    for (action, counts) in by_name {
-        let (mut profiles, mut profile) = (Profiles::default(), Profile::default());
-        for (function, count) in BTreeMap::from_iter(counts) {
-            let Function { name, binary, .. } = &functions[function as usize];
-            profiles.charge(
-                &mut profile,
-                if binary.is_empty() { NO_FILE } else { binary },
-                name,
-                count,
-            );
-        }
-        profiles.save(profile, &action, &outputs.claim(&file_name(&action))?)?;
+    rests.into_iter().for_each(|(place, rest)| CallTree::add(own, place, rest));
+}
+
+/// The samples of all processes, thinned to as many as are useful.
+struct Sampled {
+    stacks: Amounts,
+    thinnings: BTreeMap<Actions, Thinning>,
+}
+
+/// A sample's stack up to and with one of its calls.
+#[derive(Clone, Copy, Default)]
+struct Prefix {
+    node: u32,
+    /// If the last call is a jump: the function that made it, and the node of that one's callers.
+    jump: Option<(u32, u32)>,
+}
+
+impl Prefix {
+    /// A function that runs again after it jumped away was only in its cold part, or in a loop of
+    /// tail calls.
+    fn callers_of(self, function: u32) -> u32 {
+        self.jump
+            .filter(|&(jumper, _)| jumper == function)
+            .map_or(self.node, |(_, callers)| callers)
     }
-    Ok(())
+}
+
+impl Sampled {
+    fn new(by_code: &Amounts) -> Self {
+        let sum =
+            |counts: &FxHashMap<u32, u64>| counts.values().fold(0_u64, |a, b| a.saturating_add(*b));
+        let whole = by_code.values().map(sum).fold(0, u64::saturating_add);
+        let thinnings = by_code
+            .iter()
+            .map(|(at, counts)| (at.actions.clone(), Thinning::new(sum(counts), whole)));
+        Self { stacks: Amounts::new(), thinnings: thinnings.collect() }
+    }
+
+    fn add(
+        &mut self,
+        process: &Process,
+        input: &Option<Text>,
+        calls: &[Call],
+        named: &Named,
+        tree: &mut CallTree,
+    ) {
+        let (mut picked, mut prefixes) = (FxHashMap::<_, Vec<_>>::default(), Vec::<Prefix>::new());
+        let indices = BTreeMap::from_iter(self.thinnings.keys().zip(0_usize..));
+        let nests = process
+            .nests
+            .iter()
+            .filter_map(|(&nest, actions)| Some((nest, *indices.get(actions)?)));
+        let nests = FxHashMap::from_iter(nests);
+        let mut thinnings = Vec::from_iter(self.thinnings.values_mut());
+        process.samples(|Sample { nest, unit, weight, kept, calls: stack, leaf }| {
+            prefixes.truncate(kept);
+            let weight @ 1.. = nests.get(&nest).map_or(0, |&at| thinnings[at].weigh(weight)) else {
+                return;
+            };
+            for call in &stack[prefixes.len()..] {
+                let before = prefixes.last().copied().unwrap_or(Prefix { node: ROOT, jump: None });
+                prefixes.push(call.map_or(before, |call| {
+                    let Call { site, is_jump, .. } = calls[call as usize];
+                    let caller = named.functions[site as usize];
+                    let callers = before.callers_of(caller);
+                    Prefix {
+                        node: tree.graft(callers, named.chain(site)),
+                        jump: is_jump.then_some((caller, callers)),
+                    }
+                }));
+            }
+            let leaf = named.functions[leaf as usize];
+            let callers = prefixes.last().map_or(ROOT, |prefix| prefix.callers_of(leaf));
+            picked.entry((nest, unit)).or_default().push((tree.enter(callers, leaf), weight));
+        });
+        for ((nest, unit), stacks) in picked {
+            let pooled = Place::pooled(process.nests[&nest].clone());
+            let place = match unit {
+                0 => pooled,
+                _ => Place { input: input.clone(), unit: process.text(unit).into(), ..pooled },
+            };
+            CallTree::add(&mut self.stacks, place, stacks);
+        }
+    }
 }

@@ -3,7 +3,11 @@
 #[cfg(not(actprof_library))]
 mod collect;
 #[cfg(not(actprof_library))]
+mod naming;
+#[cfg(not(actprof_library))]
 mod process;
+#[cfg(not(actprof_library))]
+mod profiles;
 
 use crate::Instructions;
 use actprof_callgrind::{COUNTER_FACT, METRICS};

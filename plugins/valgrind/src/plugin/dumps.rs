@@ -3,11 +3,14 @@
 use super::callgrind::DUMPS;
 use crate::callgrind::meter::MIXED;
 use crate::callgrind::{Label, Profile, Profiles, Zone};
-use actprof_callgrind::{COUNTER_FACT, SELF_INSTRUCTIONS, file_name};
+use actprof_callgrind::{COUNTER_FACT, FunctionId, INSTRUCTIONS, SELF_INSTRUCTIONS, file_name};
 use actprof_core::select::print_name;
 use actprof_plugin::{Outputs, Report, Result, Setup, read_sources};
-use actprof_stacks::{Function, INSTRUCTIONS_FILE, MOST_BY_UNIT, POOLED_UNIT, Place, Stacks, Text};
-use std::collections::{BTreeMap, BTreeSet};
+use actprof_stacks::{
+    Amounts, CallTree, Function, INSTRUCTIONS_FILE, Location, MOST_BY_UNIT, POOLED_UNIT, Place,
+    ROOT, Text, calls_file_of,
+};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::BufReader;
 
@@ -19,7 +22,7 @@ pub fn collect(setup: &Setup, report: &mut Report, outputs: &mut Outputs) -> Res
     report.describe(COUNTER_FACT, "callgrind");
     let (mut reader, mut by_name) = (Profiles::default(), BTreeMap::<String, Profile>::new());
     let (mut all, mut is_mixed) = (Profile::default(), false);
-    let (mut stacks, sources) = (Stacks::default(), read_sources(setup.work));
+    let (mut functions, sources) = (Functions::default(), read_sources(setup.work));
     for path in actprof_arena::files(setup.work, DUMPS)? {
         let mut labels = BTreeMap::<u64, Option<Label>>::new();
         let mut by_label = BTreeMap::<_, Profile>::new();
@@ -36,15 +39,11 @@ pub fn collect(setup: &Setup, report: &mut Report, outputs: &mut Outputs) -> Res
             by_label.entry(label.zones).or_default().add(&dump.profile);
         })?;
         for (zones, profile) in by_label {
-            add(&mut stacks, place(&zones, sources.input_of(&path), report), &reader, &profile);
+            functions.add(place(&zones, sources.input_of(&path), report), &reader, &profile);
         }
-        if stacks.count_by_unit() > 2 * MOST_BY_UNIT {
-            stacks.pool_smallest(MOST_BY_UNIT);
-        }
+        CallTree::pool_smallest(&mut functions.own, 2 * MOST_BY_UNIT, MOST_BY_UNIT);
     }
-    if !stacks.places.is_empty() {
-        stacks.append_to(&outputs.claim(INSTRUCTIONS_FILE)?)?;
-    }
+    functions.write(outputs)?;
     let counted = report.actions.iter().filter_map(|row| row.metrics.get(SELF_INSTRUCTIONS));
     if (all.total as i64) < counted.sum() {
         report.warn(
@@ -76,12 +75,68 @@ fn place(zones: &[Zone], input: Option<Text>, report: &Report) -> Place {
     Place { input, actions, unit }
 }
 
-fn add(stacks: &mut Stacks, place: Place, reader: &Profiles, profile: &Profile) {
-    let own = reader.own_costs(profile).map(|cost| {
-        let (file, line) = (cost.file.map(String::from), cost.line);
-        let function = Function { file, line, ..Function::new(&cost.name, cost.binary) };
-        ([stacks.intern(function)].into(), cost.instructions)
-    });
-    let own = Vec::from_iter(own);
-    stacks.add(place, own);
+/// The dumps' lines and calls.
+#[derive(Default)]
+struct Functions {
+    tree: CallTree,
+    indices: HashMap<FunctionId, u32>,
+    own: Amounts,
+    /// What the calls cost, in the form of [`CallTree::calls`].
+    costs: Amounts,
+}
+
+impl Functions {
+    fn index(&mut self, function: FunctionId, reader: &Profiles) -> u32 {
+        *self.indices.entry(function).or_insert_with(|| {
+            let (name, binary, file) = reader.describe(function);
+            self.tree
+                .names
+                .intern(Function { file: file.map(String::from), ..Function::new(&name, binary) })
+        })
+    }
+
+    fn add(&mut self, place: Place, reader: &Profiles, profile: &Profile) {
+        let (mut own, mut calls, mut costs) = (vec![], vec![], vec![]);
+        for (source, callee, cost) in profile.costs() {
+            let (function, line) = (self.index(source.function, reader), source.line);
+            let path = source.file.map(|file| reader.path(file));
+            let file = self.tree.intern_file(path.unwrap_or_default());
+            let chain = self.tree.child(ROOT, Location { function, file, line });
+            if let Some(callee) = callee.map(|callee| self.index(callee, reader)) {
+                let call = self.tree.enter(chain, callee);
+                calls.push((call, cost.calls));
+                // Callgrind overstates the calls that were open when instrumentation began again.
+                costs.push((call, cost.instructions.min(profile.total)));
+                continue;
+            }
+            own.push((chain, cost.instructions));
+            let function = &mut self.tree.names.functions[function as usize];
+            if line > 0 && path == function.file.as_deref() {
+                function.line = Some(function.line.map_or(line, |first| first.min(line)));
+            }
+        }
+        let pooled = Place::pooled(place.actions.clone());
+        CallTree::add(&mut self.own, place, own);
+        CallTree::add(&mut self.tree.calls, pooled.clone(), calls);
+        CallTree::add(&mut self.costs, pooled, costs);
+    }
+
+    /// Callgrind knows what each call cost but keeps no stacks, so those are made from the calls.
+    fn write(self, outputs: &mut Outputs) -> Result<()> {
+        let Self { mut tree, own, costs, .. } = self;
+        if own.is_empty() {
+            return Ok(());
+        }
+        tree.flatten(&own).append_to(&outputs.claim(INSTRUCTIONS_FILE)?)?;
+        let (mut pooled, mut samples) = (Amounts::new(), Amounts::new());
+        for (place, counts) in &own {
+            CallTree::add(&mut pooled, Place::pooled(place.actions.clone()), counts.clone());
+        }
+        for (place, counts) in pooled {
+            let Some(costs) = costs.get(&place) else { continue };
+            CallTree::add(&mut samples, place, tree.samples_from_costs(&counts, costs));
+        }
+        tree.spread(&own, &samples);
+        Ok(tree.append_to(&outputs.claim(&calls_file_of(INSTRUCTIONS))?)?)
+    }
 }

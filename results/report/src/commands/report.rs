@@ -1,5 +1,6 @@
 //! `actprof report`
 
+use crate::native::ranking::Scope;
 use crate::native::{self, Native};
 use crate::select::Select;
 use crate::view::{self, Format, Grid, Sums, Symbols, html, markdown, stacks};
@@ -23,6 +24,12 @@ pub struct Args {
     /// Show only these actions, and only their stacks
     #[arg(long, value_name = "SEL")]
     select: Vec<String>,
+    /// Rank the functions that call this native function; with --by line, their lines
+    #[arg(long, value_name = "SYMBOL", conflicts_with = "callees")]
+    callers: Option<String>,
+    /// Rank the functions that this native function calls
+    #[arg(long, value_name = "SYMBOL")]
+    callees: Option<String>,
     /// What ranks native functions where the folders have several metrics [default: instructions for --by
     /// symbol, samples for --flamegraph]
     #[arg(long)]
@@ -30,6 +37,9 @@ pub struct Args {
     /// How to print the results
     #[arg(long, default_value = "table")]
     format: Format,
+    /// Put the source of the costliest functions into the page of --format html
+    #[arg(long)]
+    with_source: bool,
     /// Also write one flamegraph of all the folders
     #[arg(long, value_name = "FILE.svg")]
     flamegraph: Option<PathBuf>,
@@ -50,6 +60,8 @@ enum By {
     File,
     /// Each native function of the compiler, by its instructions or samples
     Symbol,
+    /// Each source line of the compiler, by its instructions or samples
+    Line,
 }
 
 impl Args {
@@ -62,8 +74,25 @@ impl Args {
     }
 
     fn show(&self, mut stored: Stored) -> Result<()> {
+        let scope = match (&self.callers, &self.callees) {
+            (Some(symbol), _) => Scope::Callers(symbol),
+            (_, Some(symbol)) => Scope::Callees(symbol),
+            _ => Scope::All,
+        };
+        let (is_native, is_page) =
+            (matches!(self.by, Some(By::Symbol | By::Line)), self.format == Format::Html);
+        let is_around = !matches!(scope, Scope::All);
         ensure!(
-            self.metric.is_none() || self.by == Some(By::Symbol) || self.flamegraph.is_some(),
+            !is_around || (is_native || self.by.is_none()) && !is_page,
+            "--callers and --callees list native functions; give them alone or with --by line, and not \
+             with --format html, whose page has them all"
+        );
+        ensure!(
+            is_page || !self.with_source,
+            "--with-source is for the page; give --format html too"
+        );
+        ensure!(
+            self.metric.is_none() || is_native || is_around || self.flamegraph.is_some(),
             "--metric chooses among native functions; give it with --by symbol or --flamegraph"
         );
         let select = Select::parse(&self.select)?;
@@ -77,18 +106,19 @@ impl Args {
         if let Some(path) = &self.flamegraph {
             stacks::save(stacks::merged(native(SAMPLES)?.as_ref())?.as_deref(), path)?;
         }
-        if self.format == Format::Html {
-            let page = html::report_page((&self.dirs, &self.select), &stored, &totals, &measured)?;
+        if is_page {
+            let request = (&self.dirs[..], &self.select[..], self.with_source);
+            let page = html::report_page(request, &stored, &totals, &measured)?;
             return output::print(|out| page.write(out));
         }
         let by = self.by.unwrap_or(if self.format == Format::Json { By::Unit } else { By::Action });
-        if by == By::Symbol {
-            return self.print_symbols(native(INSTRUCTIONS)?, &totals);
+        if is_native || is_around {
+            return self.print_symbols(native(INSTRUCTIONS)?, scope, &totals);
         }
         let sums = match by {
             By::Function => Some(Sums::by_function(&stored, &totals)),
             By::File => Some(Sums::by_file(&stored, &totals)),
-            By::Action | By::Unit | By::Symbol => None,
+            By::Action | By::Unit | By::Symbol | By::Line => None,
         };
         output::print(|out| match (self.format, sums) {
             (Format::Json, Some(sums)) => sums.write_json(&totals, out),
@@ -128,16 +158,16 @@ impl Args {
         Ok(sources.into_iter().min_by_key(rank))
     }
 
-    fn print_symbols(&self, native: Option<Native>, totals: &Report) -> Result<()> {
+    fn print_symbols(&self, native: Option<Native>, scope: Scope, totals: &Report) -> Result<()> {
         let mut native = native.with_context(|| {
             let metric = self.metric.as_deref().unwrap_or("samples or instructions");
             format!(
-                "--by symbol: there are no {metric} by native function; name the folder of a run \
+                "there are no {metric} by native function; name the folder of a run \
                  with --flamegraph, --instructions or --callgrind"
             )
         })?;
         native.add_advice();
-        let symbols = Symbols::new(&native, totals);
+        let symbols = Symbols::new(&native, scope, self.by == Some(By::Line), totals)?;
         output::print(|out| match self.format {
             Format::Json => symbols.write_json(totals, out),
             format => self.print(totals, &symbols.grid(format == Format::Markdown), out),

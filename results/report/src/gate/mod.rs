@@ -2,6 +2,7 @@
 
 mod align;
 mod amount;
+mod blame;
 mod budget;
 mod change;
 mod coverage;

@@ -1,18 +1,16 @@
 //! The native functions behind each change.
 
+use super::blame::Blame;
 use super::{Amounts, Change, Diff};
 use crate::Catalog;
-use crate::native::{Function, Native, POOLED_UNIT, Stack};
+use crate::native::{Native, POOLED_UNIT, Role, Stack};
 use crate::view::{MOST_UNITS, Measure, is_own};
 use actprof_core::{Meaning, Metric};
 use serde::Serialize;
-use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-/// So many functions of a change are listed.
-const MOST_SYMBOLS: usize = 20;
-
-/// What one function ran itself, in the [metric](Change::symbols_metric) of its source.
+/// What one function ran itself and in the allocators and containers that it called, in the
+/// [metric](Change::symbols_metric) of its source.
 #[derive(Serialize)]
 pub struct Symbol {
     pub name: String,
@@ -20,12 +18,18 @@ pub struct Symbol {
     pub short: String,
     pub base: u64,
     pub new: u64,
-    /// `FILE:LINE`, of the new side if it has one.
+    /// `FILE:LINE` of the line that grew most, or else of the function.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
     /// Whether the two numbers may be too low, because some work is not known by function or unit.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub partial: bool,
+    /// Whether the two numbers hold callees, whose share is an estimate.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
+    /// For a function that has no name, the named one that most of its change ran under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub under: Option<String>,
 }
 
 impl Symbol {
@@ -65,11 +69,11 @@ impl Diff<'_> {
     pub fn name_functions(&mut self, sources: &[[Native; 2]], catalog: Catalog) {
         for sides in sources {
             let (source, actions) = (catalog.get(sides[0].metric), sides.each_ref().map(by_action));
-            let mut is_used = false;
+            let (roles, mut is_used) = (sides.each_ref().map(Native::roles), false);
             for change in self.changes.iter_mut().filter(|change| change.is_explained_by(source)) {
                 if change.finding.doubt.is_none() {
                     let is_own = is_own(catalog.get(change.metric));
-                    explain(change, is_own, sides, &actions, self.units.as_ref());
+                    explain(change, is_own, (sides, &roles), &actions, self.units.as_ref());
                     is_used |= change.symbols.iter().any(|symbol| symbol.increase() != 0);
                 }
             }
@@ -83,7 +87,7 @@ impl Diff<'_> {
 fn explain(
     change: &mut Change,
     is_own: bool,
-    sides: &[Native; 2],
+    (sides, roles): (&[Native; 2], &[Vec<Role>; 2]),
     actions: &[ByAction; 2],
     units: Option<&HashSet<&str>>,
 ) {
@@ -102,44 +106,28 @@ fn explain(
     }
     let expected = |amounts: Amounts| if is_same_metric { amounts } else { Amounts::default() };
     let is_compared = |unit: &str| units.is_none_or(|units| units.contains(unit));
-    let symbols = compare(sides, &stacks, is_compared, expected(change.finding.amounts));
+    let symbols = compare(sides, roles, &stacks, is_compared, expected(change.finding.amounts));
     (change.symbols, change.symbols_metric) = (symbols, Some(source));
     let explaining = change.explanation().min(MOST_UNITS);
     for unit in change.units.iter_mut().take(explaining).filter(|at| &*at.unit != POOLED_UNIT) {
         let is_unit = |name: &str| *name == *unit.unit;
-        unit.symbols = compare(sides, &stacks, is_unit, expected(unit.finding.amounts));
+        unit.symbols = compare(sides, roles, &stacks, is_unit, expected(unit.finding.amounts));
     }
 }
 
 /// The functions that moved most. `expected` is what the stacks of the units add up to if all are there.
 fn compare(
     sides: &[Native; 2],
+    roles: &[Vec<Role>; 2],
     stacks: &[Vec<&Stack>; 2],
     takes_unit: impl Fn(&str) -> bool,
     expected: Amounts,
 ) -> Vec<Symbol> {
-    let (mut sums, mut partial) = (HashMap::<&str, (&Function, [u64; 2])>::new(), false);
-    for (side, expected) in [expected.base, expected.new].into_iter().enumerate() {
-        let mut total = 0;
-        for stack in stacks[side].iter().filter(|stack| takes_unit(&stack.unit)) {
-            total += i128::from(stack.value);
-            let Some(&leaf) = stack.frames.last() else { continue };
-            let function = &sides[side].functions[leaf as usize];
-            let (known, values) = sums.entry(&function.name).or_insert((function, [0; 2]));
-            values[side] = values[side].saturating_add(stack.value);
-            if function.file.is_some() {
-                *known = function;
-            }
-        }
-        partial |= total < expected.unwrap_or(0).into();
-    }
-    let mut sums = Vec::from_iter(sums.into_values().filter(|(_, [base, new])| base != new));
-    sums.sort_unstable_by_key(|&(at, [base, new])| {
-        (Reverse(base.abs_diff(new)), base > new, &at.name)
-    });
-    let symbol = |(function, [base, new]): (&Function, [u64; 2])| {
-        let (name, short) = (function.name.clone(), function.short.clone());
-        Symbol { name, short, base, new, source: function.source(), partial }
-    };
-    sums.into_iter().take(MOST_SYMBOLS).map(symbol).collect()
+    let stacks = stacks
+        .each_ref()
+        .map(|side| Vec::from_iter(side.iter().copied().filter(|at| takes_unit(&at.unit))));
+    let total = |side: &[&Stack]| side.iter().map(|stack| i128::from(stack.value)).sum::<i128>();
+    let mut totals = stacks.iter().zip([expected.base, expected.new]);
+    let partial = totals.any(|(side, expected)| total(side) < expected.unwrap_or(0).into());
+    Blame { sides, roles, stacks: &stacks }.symbols(partial)
 }

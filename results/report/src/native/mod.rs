@@ -4,26 +4,35 @@ mod advice;
 mod earlier;
 mod nests;
 mod pairing;
+pub(crate) mod ranking;
+mod role;
 
 pub use actprof_stacks::{Binary, Function, Naming, POOLED_UNIT};
 pub(crate) use advice::file_name;
 pub(crate) use nests::line_up;
+pub(crate) use role::Role;
 
 use actprof_results::{Text, lasting};
 use actprof_stacks::SAMPLES;
-use actprof_stacks::{Place, Stacks, file_of, metric_of};
+use actprof_stacks::{Amounts, CallTree, Place, Stacks, calls_file_of, file_of, metric_of};
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// All that one source says of native functions.
 pub struct Native {
     /// The metric whose amounts the stacks hold, from the file `native-METRIC.jsonl.gz`.
     pub metric: &'static str,
-    /// False for instruction counts, whose stacks have one frame.
+    /// False for counts that were stored without their callers, whose stacks have one frame.
     pub has_callers: bool,
+    /// Whether all but the innermost function of each stack is an estimate.
+    pub is_estimated: bool,
     pub functions: Vec<Function>,
     pub stacks: Vec<Stack>,
+    /// How often each call was made, by actions alone. The last two frames are caller and callee.
+    pub calls: Vec<Stack>,
+    /// The lines of the stacks' frames. It has no amounts.
+    pub(crate) tree: CallTree,
     /// What a reader should know, such as what would name the unnamed functions.
     pub notes: Vec<String>,
     /// By path. Empty for folders that were stored without them.
@@ -38,6 +47,8 @@ pub struct Stack {
     pub unit: Text,
     /// Indices into [`Native::functions`], outermost first.
     pub frames: Vec<u32>,
+    /// Its node in [`Native::tree`].
+    pub(crate) node: u32,
     pub value: u64,
 }
 
@@ -73,13 +84,15 @@ pub fn load_pair([base, new]: &[PathBuf; 2]) -> Result<Vec<[Native; 2]>> {
 pub(crate) fn read(dirs: &[PathBuf]) -> Result<Vec<Native>> {
     let mut all = vec![];
     for metric in metrics_with_stacks(dirs) {
-        let (mut sum, mut notes) = (Stacks::default(), vec![]);
+        let (mut sum, mut notes) = (CallTree::default(), vec![]);
         for dir in dirs {
             let path = dir.join(file_of(metric));
             let damaged = || format!("cannot read {}; measure again, or remove it", path.display());
             sum.merge(match path.is_file() {
-                true => Stacks::read(&path).with_context(damaged)?,
-                false => earlier::read(metric, dir, &mut notes)?,
+                true => {
+                    with_calls(Stacks::read(&path).with_context(damaged)?, metric, dir, &mut notes)
+                }
+                false => earlier::read(metric, dir, &mut notes)?.into(),
             });
         }
         all.extend((!sum.places.is_empty()).then(|| Native::new(metric, sum, notes)));
@@ -87,23 +100,56 @@ pub(crate) fn read(dirs: &[PathBuf]) -> Result<Vec<Native>> {
     Ok(all)
 }
 
-impl Native {
-    fn new(metric: &'static str, sum: Stacks, notes: Vec<String>) -> Self {
-        let mut stacks = vec![];
-        for (place, values) in sum.places {
-            let mut values = Vec::from_iter(values);
-            values.sort_unstable();
-            stacks.extend(values.into_iter().map(|(frames, value)| Stack {
-                input: place.input.clone(),
-                actions: place.actions.clone(),
-                unit: place.unit.clone(),
-                frames: frames.into(),
+/// The folder's stacks with their lines and calls, if it has those for all of `stacks`.
+fn with_calls(stacks: Stacks, metric: &str, dir: &Path, notes: &mut Vec<String>) -> CallTree {
+    let path = dir.join(calls_file_of(metric));
+    let cause = match CallTree::read(&path) {
+        Ok(tree) if tree.total() == stacks.total() => return tree,
+        Ok(_) => "is not of all the runs that were added to its folder".into(),
+        Err(_) if !path.exists() => return stacks.into(),
+        Err(error) => format!("cannot be read ({error})"),
+    };
+    notes.push(format!(
+        "{} {cause}, so its lines and calls are left out; measure again",
+        path.display()
+    ));
+    stacks.into()
+}
+
+fn list(amounts: Amounts, tree: &CallTree) -> Vec<Stack> {
+    let mut stacks = vec![];
+    for (Place { input, actions, unit }, values) in amounts {
+        let mut values = Vec::from_iter(values);
+        values.sort_unstable();
+        stacks.extend(values.into_iter().map(|(node, value)| {
+            let mut frames = Vec::from_iter(tree.frames(node).map(|frame| frame.function));
+            frames.reverse();
+            Stack {
+                input: input.clone(),
+                actions: actions.clone(),
+                unit: unit.clone(),
+                frames,
+                node,
                 value,
-            }));
-        }
-        let (functions, binaries) = (sum.functions, sum.binaries);
-        let has_callers = metric == SAMPLES || stacks.iter().any(|stack| stack.frames.len() > 1);
-        Self { metric, has_callers, functions, stacks, notes, binaries }
+            }
+        }));
+    }
+    stacks
+}
+
+impl Native {
+    fn new(metric: &'static str, mut tree: CallTree, notes: Vec<String>) -> Self {
+        let [stacks, calls] =
+            [&mut tree.places, &mut tree.calls].map(std::mem::take).map(|at| list(at, &tree));
+        let (functions, binaries) = (tree.names.functions.clone(), tree.names.binaries.clone());
+        let is_estimated = tree.is_estimated;
+        let has_callers =
+            is_estimated || metric == SAMPLES || stacks.iter().any(|at| at.frames.len() > 1);
+        Self { metric, has_callers, is_estimated, functions, stacks, calls, tree, notes, binaries }
+    }
+
+    pub(crate) fn roles(&self) -> Vec<Role> {
+        self.functions.iter().map(Role::of).collect()
     }
 
     /// Notes what would name the functions that have no name.
@@ -114,7 +160,7 @@ impl Native {
     pub(crate) fn to_stacks(&self) -> Stacks {
         let mut sum = Stacks::default();
         let indices = Vec::from_iter(self.functions.iter().map(|at| sum.intern(at.clone())));
-        for Stack { input, actions, unit, frames, value } in &self.stacks {
+        for Stack { input, actions, unit, frames, value, .. } in &self.stacks {
             let place =
                 Place { input: input.clone(), actions: actions.clone(), unit: unit.clone() };
             sum.add(place, [(frames.iter().map(|&at| indices[at as usize]).collect(), *value)]);

@@ -17,6 +17,22 @@ pub fn align([base, new]: &mut [Native; 2]) {
             side.stacks.iter_mut().for_each(|stack| stack.frames.retain(is_called));
         }
     }
+    if base.has_callers != new.has_callers {
+        for side in [&mut *base, &mut *new] {
+            let functions = &side.functions;
+            for stack in &mut side.stacks {
+                let called =
+                    stack.frames.iter().rfind(|frame| !functions[**frame as usize].inlined);
+                stack.frames = Vec::from_iter(called.copied());
+            }
+            (side.has_callers, side.is_estimated) = (false, false);
+        }
+        new.notes.push(format!(
+            "one side has its {} without callers and lines, so functions are compared by what they ran \
+             themselves; measure it again to see who called them",
+            new.metric
+        ));
+    }
     let (in_base, in_new) = (unpaired(base, new), unpaired(new, base));
     let (mut libraries, mut matters) = (BTreeSet::new(), false);
     for (side, unpaired) in [(&mut *base, in_base), (&mut *new, in_new)] {

@@ -163,17 +163,19 @@ fn add_symbols(grid: &mut Grid, change: &Change, has_spread: bool) {
     // Samples may stand below a time.
     let metric = change.symbols_metric.filter(|metric| !change.metric.ends_with(metric));
     for symbol in symbols {
+        let doubts = [symbol.partial.then_some("partial"), symbol.estimated.then_some("estimate")];
+        let under =
+            symbol.under.as_ref().map(|under| format!(" under {under}")).unwrap_or_default();
         let [base, new] = [symbol.base, symbol.new].map(|side| i64::try_from(side).ok());
         let finding = Finding { amounts: Amounts { base, new }, ..Finding::default() };
         let mut cells = cells(Measure::Count, &finding, has_spread);
         cells.push(
-            Vec::from_iter(metric.into_iter().chain(symbol.partial.then_some("partial")))
-                .join(", "),
+            Vec::from_iter(metric.into_iter().chain(doubts.into_iter().flatten())).join(", "),
         );
         cells.extend([
             print_name(change.kind, change.name),
             unit.clone(),
-            printable(&symbol.short),
+            printable(&format!("{}{under}", symbol.short)),
         ]);
         cells.push(printable(symbol.source.as_deref().unwrap_or_default()));
         grid.push(cells);

@@ -11,8 +11,14 @@ use std::path::Path;
 /// The flamegraph of a source, if it has stacks.
 pub fn merged(native: Option<&Native>) -> Result<Option<String>> {
     let Some(native) = native else { return Ok(None) };
-    let title = if native.has_callers { "Sampled stacks" } else { "Instructions by function" };
-    let view = View { title, ..View::default() };
+    let title = match (native.is_estimated, native.has_callers) {
+        (true, _) => {
+            format!("Exact {} by function, under callers that are estimated", native.metric)
+        }
+        (_, true) => "Sampled stacks".into(),
+        _ => format!("Exact {} by function", native.metric),
+    };
+    let view = View { title: &title, ..View::default() };
     Ok(actprof_stacks::svg::draw_stacks(&native.to_stacks(), native.metric, view)?)
 }
 

@@ -1,85 +1,58 @@
-//! `report --by symbol`: what each native function cost.
+//! `report --by symbol`, `--by line`, `--callers` and `--callees`: what the compiler's own code cost.
 
 use super::{Grid, count, printable};
+use crate::native::ranking::{Ranking, Row, Scope};
 use crate::native::{Function, Native, file_name};
 use actprof_results::Report;
+use anyhow::{Result, ensure};
 use serde::Serialize;
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 
-/// A stack that ends in its action has no function of its own.
-const NO_FRAME: &str = "[no frame]";
 /// A compiler runs thousands of functions, and Markdown is for a comment.
 const MOST_IN_MARKDOWN: usize = 50;
+const MOST_NAMED_MATCHES: usize = 3;
 
-struct Line {
-    function: Function,
-    /// The value of the stacks that end in it.
-    own: u64,
-    /// The value of the stacks that hold it.
-    total: u64,
-}
-
-/// The functions of one source, with the most costly first.
-pub struct Symbols {
-    metric: &'static str,
-    has_callers: bool,
-    lines: Vec<Line>,
+/// The functions or lines of one source, with the most costly first.
+pub struct Symbols<'a> {
+    native: &'a Native,
+    scope: Scope<'a>,
+    by_line: bool,
+    ranking: Ranking,
     /// Whether the selected rows have more than their functions do.
     is_partial: bool,
     notes: Vec<String>,
 }
 
-impl Symbols {
+impl<'a> Symbols<'a> {
     /// `totals` has a row for each selected action.
-    pub fn new(native: &Native, totals: &Report) -> Self {
-        let (mut lines, mut by_name) = (Vec::<Line>::new(), HashMap::new());
-        let no_frame = Function::new(NO_FRAME, "");
-        let functions = Vec::from_iter(native.functions.iter().chain([&no_frame]));
-        // The copies that are inlined and the one that is called are one function.
-        let line_of = Vec::from_iter(functions.iter().map(|&function| {
-            let key = (&function.name, file_name(&function.binary), &function.build_id);
-            *by_name.entry(key).or_insert_with(|| {
-                lines.push(Line { function: function.clone(), own: 0, total: 0 });
-                lines.len() - 1
-            })
-        }));
-        let (mut last_stack, mut weights) =
-            (vec![usize::MAX; lines.len()], vec![0_u64; functions.len()]);
-        let bare = [native.functions.len() as u32];
-        for (index, stack) in native.stacks.iter().enumerate() {
-            let frames = if stack.frames.is_empty() { &bare } else { &stack.frames[..] };
-            for (from_leaf, &frame) in frames.iter().rev().enumerate() {
-                let (at, weight) = (line_of[frame as usize], &mut weights[frame as usize]);
-                *weight = weight.saturating_add(stack.value);
-                let line = &mut lines[at];
-                if from_leaf == 0 {
-                    line.own = line.own.saturating_add(stack.value);
-                }
-                if std::mem::replace(&mut last_stack[at], index) != index {
-                    line.total = line.total.saturating_add(stack.value);
-                }
-            }
-        }
-        let mut heaviest = vec![0; lines.len()];
-        for ((function, at), weight) in functions.into_iter().zip(line_of).zip(weights) {
-            if weight > heaviest[at] {
-                (heaviest[at], lines[at].function) = (weight, function.clone());
-            }
-        }
-        lines.retain(|line| line.total > 0);
-        lines.sort_by(|a, b| {
-            let key = |line: &Line| Reverse((line.own, line.total));
-            key(a).cmp(&key(b)).then_with(|| a.function.cmp(&b.function))
-        });
-
+    pub fn new(
+        native: &'a Native,
+        scope: Scope<'a>,
+        by_line: bool,
+        totals: &Report,
+    ) -> Result<Self> {
+        let (metric, is_all) = (native.metric, matches!(scope, Scope::All));
+        ensure!(
+            is_all || native.has_callers,
+            "these {metric} were stored without their callers; measure again"
+        );
+        let ranking = Ranking::new(native, scope, by_line)?;
+        ensure!(
+            !by_line || ranking.without_line == 0 || !ranking.rows.is_empty(),
+            "--by line: no line of these {metric} is known; build the compiler with -g, or say where its \
+             debug file is with ACTPROF_DEBUG_DIRS or DEBUGINFOD_URLS, and measure again"
+        );
         let selected =
             HashSet::<_>::from_iter(totals.actions.iter().map(|at| (&at.kind, &at.name)));
         let is_selected = |(kind, name): &(_, _)| selected.contains(&(kind, name));
         let known = native.sum(|stack| stack.actions.last().is_none_or(is_selected));
-        let metric = native.metric;
-        let own = totals.actions.iter().filter_map(|row| row.metrics.get(&own_metric(native)));
+        // The stacks add up to the part of a metric that leaves out nested actions.
+        let own_metric = format!("self_{metric}");
+        let own = totals
+            .actions
+            .iter()
+            .filter_map(|row| row.metrics.get(&own_metric).or(row.metrics.get(metric)));
         let measured = own.fold(0_u64, |sum, value| sum.saturating_add(value.max(0) as u64));
         let mut notes = native.notes.clone();
         notes.extend((known < measured).then(|| {
@@ -90,40 +63,63 @@ impl Symbols {
                 count(measured)
             )
         }));
-        Self { metric, has_callers: native.has_callers, lines, is_partial: known < measured, notes }
+        notes.extend((ranking.without_line > 0).then(|| {
+            let part = count(ranking.without_line);
+            format!("{part} {metric} are in code whose lines are not known; --by symbol shows its functions")
+        }));
+        Ok(Self { native, scope, by_line, ranking, is_partial: known < measured, notes })
+    }
+
+    /// Calls go to a function and not to a line of it.
+    fn has_calls(&self) -> bool {
+        !self.native.calls.is_empty() && (!self.by_line || matches!(self.scope, Scope::Callers(_)))
     }
 
     pub fn grid(&self, is_markdown: bool) -> Grid {
-        let sum = self.lines.iter().fold(0_u64, |sum, line| sum.saturating_add(line.own));
-        let has_sources = self.lines.iter().any(|line| line.function.file.is_some());
-        let numbers: &[_] =
-            if self.has_callers { &["share", "self", "total"] } else { &["share", self.metric] };
-        let mut grid =
-            Grid::new(numbers, &["symbol", if has_sources { "source" } else { "binary" }]);
-        let shown = if is_markdown { MOST_IN_MARKDOWN } else { usize::MAX };
-        let mark = if self.is_partial { "~" } else { "" };
-        for Line { function, own, total } in self.lines.iter().take(shown) {
-            let mut cells = vec![format!("{:.1}%", 100.0 * *own as f64 / sum as f64)];
-            let values = [Some(own), self.has_callers.then_some(total)].into_iter().flatten();
+        let (Native { metric, has_callers, .. }, rows) = (self.native, &self.ranking.rows);
+        let shown =
+            &rows[..rows.len().min(if is_markdown { MOST_IN_MARKDOWN } else { usize::MAX })];
+        let (is_all, has_under) =
+            (matches!(self.scope, Scope::All), shown.iter().any(|row| row.under.is_some()));
+        let mut numbers = vec!["share"];
+        numbers.extend(is_all.then_some(if *has_callers { "self" } else { metric }));
+        numbers.extend(
+            has_callers.then_some("total").into_iter().chain(self.has_calls().then_some("calls")),
+        );
+        let mut names = match self.scope {
+            _ if self.by_line => vec!["line", "symbol"],
+            Scope::All => vec!["symbol"],
+            Scope::Callers(_) => vec!["caller"],
+            Scope::Callees(_) => vec!["callee"],
+        };
+        let has_sources = rows.iter().any(|row| row.function.file.is_some());
+        names.extend((!self.by_line).then_some(if has_sources { "source" } else { "binary" }));
+        names.extend(has_under.then_some("mostly under"));
+        let (mut grid, mark) =
+            (Grid::new(&numbers, &names), if self.is_partial { "~" } else { "" });
+        for Row { function, own, total, calls, under } in shown {
+            let share =
+                100.0 * *if is_all { own } else { total } as f64 / self.ranking.whole.max(1) as f64;
+            let mut cells = vec![format!("{share:.1}%")];
+            let values =
+                [is_all.then_some(own), has_callers.then_some(total)].into_iter().flatten();
             cells.extend(values.map(|value| format!("{mark}{}", count(*value))));
-            let inlined = if function.inlined { " (inlined)" } else { "" };
-            let source = function.source().unwrap_or_else(|| file_name(&function.binary).into());
-            cells.extend([printable(&function.short) + inlined, printable(&source)]);
+            cells.extend(
+                self.has_calls().then(|| if *calls > 0 { count(*calls) } else { "-".into() }),
+            );
+            let name =
+                printable(&function.short) + if function.inlined { " (inlined)" } else { "" };
+            let source =
+                printable(&function.source().unwrap_or_else(|| file_name(&function.binary).into()));
+            cells.extend(if self.by_line { [source, name] } else { [name, source] });
+            cells.extend(under.iter().map(|under| printable(&under.short)));
             grid.push(cells);
         }
-        if let Some(more @ 1..) = self.lines.len().checked_sub(shown) {
+        if let more @ 1.. = rows.len() - shown.len() {
             grid.notes.push(format!("... and {} more; the table shows all", count(more as u64)));
         }
-        let (sum, metric) = (count(sum), self.metric);
-        grid.notes.push(match self.has_callers {
-            true => format!(
-                "share: self out of {sum} {metric} in the selected actions; total adds callees"
-            ),
-            false => format!(
-                "share: out of {sum} {metric} in the selected actions; callees are not added"
-            ),
-        });
-        if self.lines.iter().take(shown).any(|line| line.function.short.contains('…')) {
+        grid.notes.extend(self.legend());
+        if shown.iter().any(|row| row.function.short.contains('…')) {
             grid.notes
                 .push("… stands for long arguments; --format json has the whole names".into());
         }
@@ -131,12 +127,41 @@ impl Symbols {
         grid
     }
 
+    fn legend(&self) -> impl Iterator<Item = String> {
+        let (sum, metric, matched) =
+            (count(self.ranking.whole), self.native.metric, &self.ranking.matched);
+        let mut names =
+            Vec::from_iter(matched.iter().take(MOST_NAMED_MATCHES).map(|name| printable(name)));
+        names.extend(
+            (matched.len() > names.len())
+                .then(|| format!("{} more", matched.len() - MOST_NAMED_MATCHES)),
+        );
+        let shares = match self.scope {
+            Scope::All if self.native.has_callers => {
+                format!(
+                    "share: self out of {sum} {metric} in the selected actions; total adds callees"
+                )
+            }
+            Scope::All => format!(
+                "share: out of {sum} {metric} in the selected actions; callees are not added"
+            ),
+            _ => format!("share: total out of {sum} {metric} in and under {}", names.join(", ")),
+        };
+        let estimates =
+            "total is an estimate from a sample of the stacks; self and calls are exact";
+        std::iter::once(shares).chain(self.native.is_estimated.then(|| estimates.into()))
+    }
+
     pub fn write_json(&self, report: &Report, mut out: impl Write) -> io::Result<()> {
         #[derive(Serialize)]
-        struct Row<'a> {
+        struct Entry<'a> {
             #[serde(flatten)]
-            function: &'a Function,
+            function: Function,
             short: &'a str,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            symbol: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            under: Option<&'a str>,
             metrics: BTreeMap<&'a str, u64>,
             #[serde(skip_serializing_if = "<[_]>::is_empty")]
             partial: &'a [&'a str],
@@ -146,23 +171,33 @@ impl Symbols {
             complete: bool,
             warnings: Vec<String>,
             notes: &'a [String],
-            rows: Vec<Row<'a>>,
+            estimated: &'a [&'a str],
+            rows: Vec<Entry<'a>>,
         }
-        let names = [self.metric, &format!("self_{}", self.metric)];
-        let rows = self.lines.iter().map(|Line { function, own, total }| Row {
-            function,
-            short: &function.short,
-            metrics: names.into_iter().zip([*total, *own]).collect(),
-            partial: if self.is_partial { &names } else { &[] },
+        let names = [self.native.metric, &format!("self_{}", self.native.metric)];
+        let rows = self.ranking.rows.iter().map(|Row { function, own, total, calls, under }| {
+            let name =
+                function.source().filter(|_| self.by_line).unwrap_or_else(|| function.name.clone());
+            let calls = (self.has_calls() && *calls > 0).then_some(("calls", *calls));
+            Entry {
+                function: Function { name, ..function.clone() },
+                short: &function.short,
+                symbol: self.by_line.then_some(&function.name),
+                under: under.as_ref().map(|under| under.name.as_str()),
+                metrics: names.into_iter().zip([*total, *own]).chain(calls).collect(),
+                partial: if self.is_partial { &names } else { &[] },
+            }
         });
+        // How a function's own count divides among its callers is an estimate too.
+        let estimated = match self.scope {
+            _ if !self.native.is_estimated => &[],
+            Scope::All => &names[..1],
+            _ => &names[..],
+        };
         let (complete, warnings) = (report.complete, super::doubts(report));
-        let listing = Listing { complete, warnings, notes: &self.notes, rows: rows.collect() };
+        let listing =
+            Listing { complete, warnings, notes: &self.notes, estimated, rows: rows.collect() };
         serde_json::to_writer_pretty(&mut out, &listing)?;
         writeln!(out)
     }
-}
-
-/// The metric of the rows that the stacks add up to.
-fn own_metric(native: &Native) -> String {
-    format!("{}{}", if native.has_callers { "" } else { "self_" }, native.metric)
 }

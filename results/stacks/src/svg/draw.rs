@@ -1,12 +1,11 @@
-//! Has inferno lay out a tree, and then gives each frame its own text and colour.
-//!
-//! inferno knows one text for each frame, and for a difference counts no callees. So it is given
-//! a number for each frame, by which the frame is found again in its SVG.
+//! Has inferno draw a tree, with a tooltip and a colour for each frame.
 
 use super::View;
 use super::tree::{Label, Node, Tree};
 use crate::folded::{UNIT, frame};
-use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
+use inferno::flamegraph::color::{Color, PaletteMap};
+use inferno::flamegraph::{FuncFrameAttrsMap, Options, TextTruncateDirection, from_lines};
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 
@@ -15,8 +14,9 @@ const UNIT_COLOR: [u8; 3] = [160, 215, 170];
 const GAP_COLOR: [u8; 3] = [190, 190, 190];
 /// A frame under this part of the whole is left out. It would be a tenth of a pixel wide.
 const SMALLEST_PART: u64 = 10_000;
-/// How many characters fit across the whole picture, until its script has measured them.
-const COLUMNS: f64 = 166.0;
+/// inferno looks up tooltips and colours by a frame's text, so frames with equal text are numbered
+/// with these characters, which have no width.
+const INVISIBLE_DIGITS: [char; 4] = ['\u{200b}', '\u{200c}', '\u{200d}', '\u{2060}'];
 
 pub enum Shade {
     OfKind,
@@ -28,114 +28,75 @@ pub struct Look {
     /// The start of the tooltip's parentheses.
     pub numbers: String,
     pub shade: Shade,
-    pub width: u64,
 }
 
+/// `whole` says what the bottom frame, which is inferno's own, is a number of.
 pub fn svg(
     tree: &Tree,
     view: View,
-    metric: &str,
+    whole: &str,
     look: impl Fn(&Node) -> Look,
 ) -> io::Result<Option<String>> {
-    let total = tree.root().width;
-    if total == 0 || tree.children(tree.root()).is_empty() {
+    let (mut lines, mut tooltips, mut palette) = (vec![], String::new(), PaletteMap::default());
+    let (mut path, mut namesakes) = (String::new(), HashMap::<String, usize>::new());
+    let least = tree.bottom().width / SMALLEST_PART;
+    let towers = tree.children(tree.bottom()).into_iter().filter(|tower| tower.width > 0);
+    let mut pending = Vec::from_iter(towers.rev().map(|tower| (tower, 0)));
+    while let Some((node, parents_length)) = pending.pop() {
+        let (label, look) = (&tree.labels[node.label], look(node));
+        let short = label.function.as_ref().map_or(label.name.clone(), |at| frame(&at.short));
+        let plain = short.trim_start_matches(|at: char| at.is_whitespace() || at == '#');
+        let plain = plain.trim_end_matches(INVISIBLE_DIGITS);
+        let earlier = namesakes.entry(plain.into()).or_default();
+        let text = format!("{plain}{}", invisible(*earlier));
+        *earlier += 1;
+        tooltips += &format!("{text}\ttitle={}\n", tooltip(&short, label, node, look.numbers));
+        let [r, g, b] = color(label, look.shade);
+        palette.insert(&text, Color { r, g, b });
+
+        path.truncate(parents_length);
+        path.extend([";", &text]);
+        let mut children = tree.children(node);
+        children.retain(|child| child.width > least);
+        let own = children.iter().fold(node.width, |own, child| own.saturating_sub(child.width));
+        lines.extend((own > 0).then(|| format!("{} {own}", &path[1..])));
+        pending.extend(children.into_iter().rev().map(|child| (child, path.len())));
+    }
+    if lines.is_empty() {
         return Ok(None);
     }
-    let (nodes, lines) = numbered(tree);
+    let [r, g, b] = GAP_COLOR;
+    palette.insert("", Color { r, g, b });
     let mut options = Options::default();
     options.title = frame(view.title);
     options.subtitle = view.subtitle.map(frame);
-    options.count_name = metric.into();
-    options.deterministic = true;
+    options.count_name = whole.into();
+    options.func_frameattrs = FuncFrameAttrsMap::from_reader(tooltips.as_bytes())?;
+    options.palette_map = Some(&mut palette);
     options.min_width = 0.0;
     options.text_truncate_direction = TextTruncateDirection::Right;
-    // This mode keeps our order, backwards.
+    // This mode keeps the order of the lines, backwards.
     options.flame_chart = true;
-    let mut plain = vec![];
-    from_lines(&mut options, lines.iter().rev().map(String::as_str), &mut plain)?;
-    let plain = String::from_utf8(plain).map_err(io::Error::other)?;
-
-    let mut pieces = plain.split(FRAME_START);
-    let mut svg = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let number = piece.split(' ').next().and_then(|name| name.strip_prefix('n')?.parse().ok());
-        let node = nodes[number.filter(|&number: &usize| number < nodes.len()).unwrap_or(0)];
-        let drawn = redraw(piece, &tree.labels[node.label], node, look(node), total);
-        svg += &drawn.ok_or_else(|| io::Error::other("inferno drew a frame in an unknown form"))?;
-    }
-    Ok(Some(svg))
+    let mut svg = vec![];
+    from_lines(&mut options, lines.iter().rev().map(String::as_str), &mut svg)?;
+    String::from_utf8(svg).map(Some).map_err(io::Error::other)
 }
 
-/// The nodes that are wide enough, and folded lines that call each `n` and its index among them.
-fn numbered(tree: &Tree) -> (Vec<&Node>, Vec<String>) {
-    let (mut nodes, mut lines, mut path) = (vec![], vec![], String::new());
-    let (least, mut pending) = (tree.root().width / SMALLEST_PART, vec![(tree.root(), 0)]);
-    while let Some((node, parents_length)) = pending.pop() {
-        path.truncate(parents_length);
-        let mut children = tree.children(node);
-        if !nodes.is_empty() {
-            path += &format!(";n{}", nodes.len());
-        }
-        // The root has no line in which to keep what is left out.
-        children.retain(|child| child.width > if nodes.is_empty() { 0 } else { least });
-        let own = children.iter().fold(node.width, |own, child| own.saturating_sub(child.width));
-        if own > 0 && !nodes.is_empty() {
-            lines.push(format!("{} {own}", &path[1..]));
-        }
-        nodes.push(node);
-        pending.extend(children.into_iter().rev().map(|child| (child, path.len())));
-    }
-    (nodes, lines)
+fn invisible(number: usize) -> String {
+    let base = INVISIBLE_DIGITS.len();
+    let rests = std::iter::successors(Some(number), |&rest| (rest >= base).then_some(rest / base));
+    rests.map(|rest| INVISIBLE_DIGITS[rest % base]).collect()
 }
 
-const FRAME_START: &str = "<g><title>";
-
-/// `piece` is `TOOLTIP</title><rect .../><text ...>TEXT</text></g>`, and whatever follows.
-fn redraw(piece: &str, label: &Label, node: &Node, look: Look, total: u64) -> Option<String> {
-    let (shapes, rest) = piece.split_once("</title>")?.1.split_once("</g>")?;
-    let (rectangle, text) = shapes.split_once("<text")?;
-    let position = text.split_once('>')?.0.trim_end_matches('/');
-
-    let [red, green, blue] = color(label, look.shade);
-    let mut rectangle = with_attribute(rectangle, "fill", &format!("rgb({red},{green},{blue})"))?;
-    let part = look.width as f64 / total as f64;
-    if look.width != node.width {
-        rectangle = with_attribute(&rectangle, "width", &format!("{:.4}%", 100.0 * part))?;
-        rectangle = with_attribute(&rectangle, "fg:w", &look.width.to_string())?;
-    }
-    let short = label.function.as_ref().map_or(label.name.clone(), |at| frame(&at.short));
-    let mut details = vec![look.numbers];
+fn tooltip(short: &str, label: &Label, node: &Node, numbers: String) -> String {
+    let mut details = vec![numbers];
     if let Some(function) = &label.function {
         details.extend((!node.is_called).then(|| "inlined".into()));
         details.extend(function.source().map(|source| frame(&source)));
         details.extend((short != label.name).then(|| label.name.clone()));
     }
     // The picture's script takes all before the last opening parenthesis for the frame's text.
-    let details = details.join("; ").replace('(', "❨").replace(')', "❩");
-    let (tooltip, text) =
-        (format!("{short} ({details})"), fitted(&short, (part * COLUMNS) as usize));
-    let [tooltip, text] = [tooltip, text].map(|text| escaped(&text));
-    Some(format!(
-        "{FRAME_START}{tooltip}</title>{rectangle}<text{position}>{text}</text></g>{rest}"
-    ))
-}
-
-fn with_attribute(element: &str, name: &str, value: &str) -> Option<String> {
-    let (before, old) = element.split_once(&format!(" {name}=\""))?;
-    Some(format!("{before} {name}=\"{value}\"{}", old.split_once('"')?.1))
-}
-
-fn fitted(text: &str, columns: usize) -> String {
-    match columns {
-        _ if text.chars().count() <= columns => text.into(),
-        ..3 => String::new(),
-        _ => text.chars().take(columns - 2).chain("..".chars()).collect(),
-    }
-}
-
-fn escaped(text: &str) -> String {
-    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    text.replace('"', "&quot;").replace('\'', "&apos;")
+    format!("{short} ({})", details.join("; ").replace('(', "❨").replace(')', "❩"))
 }
 
 fn color(label: &Label, shade: Shade) -> [u8; 3] {

@@ -41,7 +41,7 @@ pub fn draw_stacks(stacks: &Stacks, metric: &str, view: View) -> io::Result<Opti
     draw::svg(&tree, view, metric, |node| {
         let numbers =
             format!("{} {metric}, {:.2}%", grouped(node.width), percent(node.width, total));
-        Look { numbers, shade: Shade::OfKind, width: node.width }
+        Look { numbers, shade: Shade::OfKind }
     })
 }
 
@@ -53,11 +53,11 @@ pub fn draw_change(
     metric: &str,
     view: View,
 ) -> io::Result<Option<String>> {
-    let mut tree = Tree::default();
+    let mut tree = Tree::with_root_frame();
     tree.add(base, view.by_unit, |node, value| node.base = node.base.saturating_add(value));
     tree.add(new, view.by_unit, |node, value| node.new = node.new.saturating_add(value));
     tree.set_removed_apart(REMOVED);
-    let largest = tree.nodes().skip(1).map(|node| node.new.abs_diff(node.base)).max().unwrap_or(0);
+    let largest = tree.nodes().skip(2).map(|node| node.new.abs_diff(node.base)).max().unwrap_or(0);
     let look = |node: &Node| {
         let (base, new) = (grouped(node.base), grouped(node.new));
         let share = percent(node.new, tree.root().new);
@@ -68,12 +68,11 @@ pub fn draw_change(
             _ => format!("{new} {metric}, {share:.2}% of new; {growth:+.2}% from {base} in base"),
         };
         let change = (node.new as f64 - node.base as f64) / largest.max(1) as f64;
-        // The root is as wide as the new profile, so that the removed stacks are no part of it.
-        let width = if std::ptr::eq(node, tree.root()) { node.new } else { node.width };
-        Look { numbers, shade: Shade::Change(change), width }
+        Look { numbers, shade: Shade::Change(change) }
     };
     let legend = format!("width: new {metric}; red: more, blue: fewer; {REMOVED}: only in base");
-    draw::svg(&tree, View { subtitle: view.subtitle.or(Some(&legend)), ..view }, metric, look)
+    let view = View { subtitle: view.subtitle.or(Some(&legend)), ..view };
+    draw::svg(&tree, view, &format!("{metric}, new and removed"), look)
 }
 
 fn percent(part: u64, whole: u64) -> f64 {

@@ -28,10 +28,12 @@ pub struct Node {
     pub is_called: bool,
 }
 
-/// The first node is the root, and each comes after its parent.
+/// The first node is the picture's bottom frame, and each node comes after its parent.
 pub struct Tree {
     pub labels: Vec<Label>,
     nodes: Vec<Node>,
+    /// The node that stacks are added to.
+    root: usize,
     by_name: HashMap<String, usize>,
     by_parent_and_label: HashMap<(usize, usize), usize>,
 }
@@ -40,13 +42,25 @@ impl Default for Tree {
     fn default() -> Self {
         let (labels, nodes) =
             (vec![Label { name: "all".into(), function: None }], vec![Node::default()]);
-        Self { labels, nodes, by_name: HashMap::new(), by_parent_and_label: HashMap::new() }
+        let (by_name, by_parent_and_label) = Default::default();
+        Self { labels, nodes, root: 0, by_name, by_parent_and_label }
     }
 }
 
 impl Tree {
-    pub fn root(&self) -> &Node {
+    /// A tree whose root stands on the bottom frame, so that another tower fits beside the root.
+    pub fn with_root_frame() -> Self {
+        let mut tree = Self::default();
+        tree.root = tree.child(0, 0);
+        tree
+    }
+
+    pub fn bottom(&self) -> &Node {
         &self.nodes[0]
+    }
+
+    pub fn root(&self) -> &Node {
+        &self.nodes[self.root]
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
@@ -90,8 +104,8 @@ impl Tree {
             let actions = place.actions.iter().map(|(kind, name)| format!("[{kind}] {name}"));
             let unit = by_unit.then(|| format!("{UNIT} {}", place.unit));
             let sum = values.values().fold(0, |sum: u64, value| sum.saturating_add(*value));
-            let mut innermost = 0;
-            count(&mut self.nodes[0], sum);
+            let mut innermost = self.root;
+            count(&mut self.nodes[innermost], sum);
             for name in actions.chain(unit).take(DEEPEST) {
                 let label = self.label(&name, None);
                 innermost = self.child(innermost, label);
@@ -112,18 +126,17 @@ impl Tree {
     pub fn set_removed_apart(&mut self, name: &str) {
         let mut removed =
             Vec::from_iter(self.nodes.iter().map(|at| if at.new == 0 { at.base } else { 0 }));
-        for (index, node) in self.nodes.iter().enumerate().skip(1).rev() {
+        for (index, node) in self.nodes.iter().enumerate().skip(self.root + 1).rev() {
             if self.nodes[node.parent].new > 0 {
                 removed[node.parent] = removed[node.parent].saturating_add(removed[index]);
             }
         }
         self.nodes.iter_mut().for_each(|node| node.width = node.new);
-        self.nodes[0].width = self.nodes[0].new.saturating_add(removed[0]);
+        self.nodes[0].width = self.root().new.saturating_add(removed[self.root]);
         let (tower, mut copies) = (self.label(name, None), vec![0; removed.len()]);
         for (index, gone) in removed.into_iter().enumerate().filter(|(_, gone)| *gone > 0) {
             let Node { label, parent, is_called, .. } = self.nodes[index];
-            let copy =
-                if index == 0 { self.child(0, tower) } else { self.child(copies[parent], label) };
+            let copy = self.child(copies[parent], if index == self.root { tower } else { label });
             let node = &mut self.nodes[copy];
             (node.width, node.base, node.is_called, copies[index]) = (gone, gone, is_called, copy);
         }

@@ -1,9 +1,11 @@
 //! Translates a run of code: on through calls and past branches, up to a jump or a return.
 
+mod restartable;
 mod transfers;
 
 use crate::assembler::{self, JRCXZ, JUMP, JUMP_BYTES, RAX, RCX};
 use crate::cache::{Borrowed, Cache, Exit, Kind, Mark};
+use crate::edges::{Edges, Target};
 use crate::memory::List;
 use crate::operands::{self, Decoded};
 use crate::routines::at;
@@ -16,7 +18,11 @@ pub const MOST_BLOCKS: usize = 48;
 const ENOUGH_BYTES: usize = 4096;
 /// What one trace can add to the hot or the cold code, and to the lists of exits and marks.
 pub const MOST_BYTES: usize = 2 * ENOUGH_BYTES;
-pub const MOST_EXITS: usize = 2 * MOST_BLOCKS + 8;
+pub const MOST_EXITS: usize = 2 * MOST_BLOCKS + 24;
+/// A repeated instruction has a counter of its own, and takes more than 64 bytes.
+pub const MOST_COUNTERS: usize = MOST_EXITS + MOST_BYTES / 64;
+/// How far into its entry a called block is, after the code that stores the return address.
+pub const CALL_ENTRY_BYTES: u32 = 11;
 pub const MOST_MARKS: usize = 2 * LONGEST_UNIT;
 /// A block's count must fit a signed byte.
 const LONGEST_BLOCK: u8 = 127;
@@ -33,6 +39,7 @@ pub struct Landmarks {
 pub struct Trace<'a> {
     cache: &'a mut Cache,
     units: &'a mut Units,
+    edges: &'a mut Edges,
     landmarks: &'a Landmarks,
     /// Branches whose targets may yet turn up in this trace.
     pending: &'a mut List<Exit>,
@@ -40,9 +47,16 @@ pub struct Trace<'a> {
     unit: Unit,
     /// A bit for each byte of the unit that a pending branch leads to.
     targets: [u64; LONGEST_UNIT / 64],
-    /// The instructions of this block so far, and the byte that will add them to the counter.
+    /// The addresses of this block and of the instruction that is being translated.
+    block_start: u64,
+    address: u64,
+    /// The instructions of this block so far, and the byte that will add them to the elapsed ones.
     count: u8,
     count_site: Option<u32>,
+    /// Where blocks are counted apart: this block's counter, and the byte that will add to it.
+    own_site: Option<(usize, u32)>,
+    /// The first edge of this trace.
+    first_edge: usize,
     /// The place in the cache less the address, as the last mark has it.
     shift: Option<u64>,
 }
@@ -59,13 +73,31 @@ impl<'a> Trace<'a> {
     pub fn new(
         cache: &'a mut Cache,
         units: &'a mut Units,
+        edges: &'a mut Edges,
         landmarks: &'a Landmarks,
         pending: &'a mut List<Exit>,
         id: u32,
     ) -> Self {
         let (unit, targets) = (units.units[id as usize], [0; _]);
-        let (count, count_site, shift) = (0, None, None);
-        Self { cache, units, landmarks, pending, id, unit, targets, count, count_site, shift }
+        let (block_start, address, first_edge) = (unit.start, unit.start, edges.all.len());
+        let (count, count_site, own_site, shift) = (0, None, None, None);
+        Self {
+            cache,
+            units,
+            edges,
+            landmarks,
+            pending,
+            id,
+            unit,
+            targets,
+            block_start,
+            address,
+            count,
+            count_site,
+            own_site,
+            first_edge,
+            shift,
+        }
     }
 
     /// Translates what is missing for the thread to come to `address` in that way. Returns the entry
@@ -73,8 +105,9 @@ impl<'a> Trace<'a> {
     pub fn enter(mut self, kind: Kind, address: u64) -> (u32, u32) {
         let known = self.units.block(self.id, address);
         let entry = match kind {
-            Kind::Call | Kind::Jump => Some(self.checked_entry(kind, address)),
-            Kind::Return => Some(self.landing(address)),
+            Kind::Call => Some(self.call_entry()),
+            Kind::Jump => Some(self.checked_entry(address)),
+            Kind::Return => Some(self.landing()),
             _ => None,
         };
         let block = match known {
@@ -92,12 +125,9 @@ impl<'a> Trace<'a> {
             }
             None => self.blocks(address),
         };
-        if kind == Kind::Indirect {
-            self.cache.entries.insert(Entry {
-                key: kind.key(address),
-                value: block,
-                unit: self.id,
-            });
+        if !matches!(kind, Kind::Inner | Kind::Stale) {
+            let (key, value) = (kind.key(address), entry.unwrap_or(block));
+            self.cache.entries.insert(Entry { key, value, unit: self.id });
         }
         self.finish();
         (entry.unwrap_or(block), block)
@@ -108,34 +138,44 @@ impl<'a> Trace<'a> {
             let exit = self.pending[index];
             let known = match Kind::of(exit.key) {
                 Some((Kind::Inner, address)) => self.units.block(self.id, address),
-                Some((Kind::Call | Kind::Jump, _)) => {
-                    self.cache.entries.get(exit.key).map(|e| e.value)
-                }
+                Some((Kind::Jump, _)) => self.cache.entries.get(exit.key).map(|entry| entry.value),
                 _ => None,
             };
             let target = known.unwrap_or_else(|| self.cache.exit(exit));
             self.cache.out.link(exit.site, target);
         }
         self.pending.truncate(0);
+        for index in self.first_edge..self.edges.all.len() {
+            let (Target::Fixed(target), landing @ 1..) =
+                (self.edges.origins[index].1, self.edges.all[index].landing)
+            else {
+                continue;
+            };
+            if let Some(known) = self.cache.entries.get(Kind::Call.key(target)) {
+                self.cache.out.link(landing - 4, known.value);
+                self.edges.link(index as u32, self.units, known.unit, target, known.value);
+            }
+        }
         self.cache.commit();
     }
 
-    fn counter(&self) -> u64 {
-        self.units.hot.address(self.id as usize)
+    /// Where a call comes to. It puts the program's own return address on the stack.
+    fn call_entry(&mut self) -> u32 {
+        let entry = self.cache.out.here();
+        self.cache.out.put(&[0x48, 0x89, 0x0c, 0x24]); // mov [rsp], rcx
+        self.cache.out.unspill(RCX);
+        entry
     }
 
-    /// An entry from another unit, which touches this one if that is due.
-    fn checked_entry(&mut self, kind: Kind, address: u64) -> u32 {
-        let counter = self.counter();
+    /// An entry from another unit of the function, which touches this one if that is due.
+    fn checked_entry(&mut self, address: u64) -> u32 {
+        let counter = self.units.hot.address(self.id as usize);
         let Cache { out, aside, .. } = self.cache;
         // `jrcxz` tests without the flags, but does not reach far.
         let near = out.here();
         out.branch(&[JUMP], aside.here());
         let entry = out.here();
-        match kind {
-            Kind::Call => out.put(&[0x48, 0x89, 0x0c, 0x24]), // mov [rsp], rcx
-            _ => out.spill(RCX),
-        }
+        out.spill(RCX);
         out.load(RCX, counter);
         out.put(&[JRCXZ, near.wrapping_sub(out.here() + 2) as u8]);
         let touched = out.here();
@@ -146,16 +186,14 @@ impl<'a> Trace<'a> {
         aside.unless_rcx_is_zero(|aside| _ = aside.branch(&[JUMP], touched));
         aside.unspill(RCX);
         self.cache.exit(Exit { key: Kind::Inner.key(address), site: 0, unit: self.id });
-        self.cache.entries.insert(Entry { key: kind.key(address), value: entry, unit: self.id });
         entry
     }
 
     /// Where a return comes to. It puts back the return address that the routine overwrote.
-    fn landing(&mut self, address: u64) -> u32 {
+    fn landing(&mut self) -> u32 {
         let value = self.cache.out.here();
         self.cache.out.put(&[0x48, 0x89, 0x4c, 0x24, 0xf8]); // mov [rsp - 8], rcx
         self.cache.out.unspill(RCX);
-        self.cache.entries.insert(Entry { key: Kind::Return.key(address), value, unit: self.id });
         value
     }
 
@@ -185,7 +223,7 @@ impl<'a> Trace<'a> {
                 then = self.instruction(&mut decoder, &code[(address - start) as usize..]);
                 address = decoder.ip();
                 if then == Then::SameBlock && self.should_split(address) {
-                    self.count_block(false);
+                    self.count_block();
                     then = Then::NewBlock;
                 }
             }
@@ -240,7 +278,7 @@ impl<'a> Trace<'a> {
         }
         self.cache.out.unspill(RCX);
         if self.instruction(&mut decoder(), code) != Then::Nothing {
-            self.count_block(false);
+            self.count_block();
             self.branch(&[JUMP], address + length as u64);
         }
     }
@@ -251,14 +289,24 @@ impl<'a> Trace<'a> {
         let mut decoded = Decoded { instruction: Default::default(), bytes: code };
         decoder.decode_out(&mut decoded.instruction);
         decoded.bytes = &code[..decoded.instruction.len().min(code.len())];
+        self.address = decoded.instruction.ip();
+        if self.count == 0 {
+            self.block_start = self.address;
+        }
         self.count += 1;
+        self.look_for_sequence(&decoded.instruction);
+        if !self.cache.sequences.known.is_empty()
+            && let Some(then) = self.sequence_after(&decoded)
+        {
+            return then;
+        }
         let then = match decoded.instruction.flow_control() {
             FlowControl::Next => self.plain(decoder, &decoded).map(|()| Then::SameBlock),
             _ => self.transfer(&decoded),
         };
         then.unwrap_or_else(|| {
             self.count = self.count.saturating_sub(1);
-            self.count_block(false);
+            self.count_block();
             self.leave(Kind::Unknown, decoded.instruction.ip());
             Then::Nothing
         })
@@ -267,16 +315,23 @@ impl<'a> Trace<'a> {
     #[inline]
     fn plain(&mut self, decoder: &Decoder, decoded: &Decoded) -> Option<()> {
         use Mnemonic::*;
-        let instruction = &decoded.instruction;
+        let (instruction, elapsed) =
+            (&decoded.instruction, self.cache.out.slot(assembler::ELAPSED));
         match instruction.mnemonic() {
             Nop | Endbr64 => return Some(()),
             // These set every flag and read none, so a plain `add` may go before them.
             Add | Sub | Cmp | And | Or | Xor | Test | Neg
                 if self.count_site.is_none() && self.unit.is_counted =>
             {
-                let counter = self.counter();
-                self.cache.out.relative(&[0x48, 0x83, 0x05], counter, &[0]);
-                self.count_site = Some(self.cache.out.here() - 1);
+                let mut add_to = |counter| {
+                    self.cache.out.relative(&[0x48, 0x83, 0x05], counter, &[0]);
+                    self.cache.out.here() - 1
+                };
+                self.count_site = Some(add_to(elapsed));
+                if self.unit.counts_blocks {
+                    let own = self.units.add_counter(self.id);
+                    self.own_site = Some((own, add_to(self.units.counters.address(own))));
+                }
             }
             _ => {}
         }
@@ -307,7 +362,12 @@ impl<'a> Trace<'a> {
 
     /// Counts the repetitions after the first, by how far `rcx` has gone down.
     fn repeated(&mut self, decoded: &Decoded) {
-        let (counter, out) = (self.counter(), &mut self.cache.out);
+        let own = self.unit.counts_blocks.then(|| {
+            let own = self.units.add_counter(self.id);
+            self.units.describe_counter(own, self.address - self.unit.function.0, 1);
+            self.units.counters.address(own)
+        });
+        let out = &mut self.cache.out;
         let (repeats, rax) = (out.slot(assembler::REPEATS), out.slot(assembler::SAVED_RAX));
         out.store(RCX, repeats);
         self.copy(decoded);
@@ -321,38 +381,50 @@ impl<'a> Trace<'a> {
             out.put(&[0x89, 0xc9]); // mov ecx, ecx
         }
         out.put(&[0x48, 0x83, 0xe9, 1, 0x48, 0x83, 0xd1, 0]); // sub rcx, 1; adc rcx, 0
-        out.relative(&[0x48, 0x01, 0x0d], counter, &[]); // add [counter], rcx
+        for counter in own.into_iter().chain([out.slot(assembler::ELAPSED)]) {
+            out.relative(&[0x48, 0x01, 0x0d], counter, &[]); // add [counter], rcx
+        }
         out.unspill(RCX);
         out.put(&[0x04, 0x7f, 0x9e]); // add al, 0x7f; sahf
         out.load(RAX, rax);
     }
 
-    /// Ends a block: adds its instructions to the counter, without the flags if it must.
+    /// Ends a block, and returns how many of its instructions the caller has yet to count as elapsed.
     #[inline]
-    fn count_block(&mut self, is_rcx_spilled: bool) {
-        let (count, counter) = (std::mem::take(&mut self.count), self.counter());
-        let out = &mut self.cache.out;
+    fn end_block(&mut self) -> u8 {
+        let count = std::mem::take(&mut self.count);
+        let offset = self.block_start - self.unit.function.0;
+        if let Some((own, site)) = self.own_site.take() {
+            self.units.describe_counter(own, offset, count);
+            self.cache.out.set(site, &[count]);
+        } else if self.unit.counts_blocks && count > 0 {
+            let own = self.units.add_counter(self.id);
+            self.units.describe_counter(own, offset, count);
+            self.cache.out.add_quietly(self.units.counters.address(own), count);
+        }
         if let Some(site) = self.count_site.take() {
-            return out.set(site, &[count]);
+            self.cache.out.set(site, &[count]);
+            return 0;
         }
-        if count == 0 || !self.unit.is_counted {
-            return;
-        }
-        if !is_rcx_spilled {
-            out.spill(RCX);
-        }
-        out.load(RCX, counter);
-        out.put(&[0x48, 0x8d, 0x49, count]); // lea rcx, [rcx + count]
-        out.store(RCX, counter);
-        if !is_rcx_spilled {
-            out.unspill(RCX);
+        if self.unit.is_counted { count } else { 0 }
+    }
+
+    /// Ends a block that no routine will count.
+    #[inline]
+    fn count_block(&mut self) {
+        if let count @ 1.. = self.end_block() {
+            let out = &mut self.cache.out;
+            out.add_quietly(out.slot(assembler::ELAPSED), count);
         }
     }
 
     #[inline]
     fn branch(&mut self, opcode: &[u8], target: u64) {
         if !(self.unit.start..self.unit.end).contains(&target) {
-            return self.branch_as(Kind::Jump, opcode, target);
+            return match (self.unit.function.0..self.unit.function.1).contains(&target) {
+                true => self.branch_as(Kind::Jump, opcode, target),
+                false => self.branch_out(opcode, target),
+            };
         }
         let offset = (target - self.unit.start) as usize;
         self.targets[offset / 64] |= 1 << (offset % 64);

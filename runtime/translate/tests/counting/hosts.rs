@@ -68,7 +68,7 @@ impl Scenarios {
 }
 
 /// Runs `body` in a child that has one thread, which then gets every signal.
-fn alone(body: impl FnOnce()) {
+pub fn alone(body: impl FnOnce()) {
     let child = unsafe { libc::fork() };
     if child == 0 {
         let failed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err();

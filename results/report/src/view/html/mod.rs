@@ -4,6 +4,7 @@
 mod assets;
 mod column;
 mod diff;
+mod listings;
 mod metrics;
 mod names;
 mod profile;

@@ -19,6 +19,10 @@ impl<T> Default for Interned<T> {
 }
 
 impl<T: Clone + Eq + Hash> Interned<T> {
+    pub fn get(&self, value: &T) -> Option<usize> {
+        self.indices.get(value).copied()
+    }
+
     pub fn index(&mut self, value: &T) -> usize {
         self.indices.get(value).copied().unwrap_or_else(|| {
             self.indices.insert(value.clone(), self.values.len());

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 /// `stored` is what `selectors` leave of the sum of `dirs`. `totals` has a row for each of its
 /// actions, and `measured` also for those that were not selected.
 pub fn report_page(
-    (dirs, selectors): (&[PathBuf], &[String]),
+    (dirs, selectors, with_source): (&[PathBuf], &[String], bool),
     stored: &Stored,
     totals: &Report,
     measured: &[Row],
@@ -30,7 +30,11 @@ pub fn report_page(
     let mut profiles = vec![];
     for mut native in native::load(dirs)? {
         select.iter().for_each(|select| select.apply_to_stacks(&mut native, totals));
-        profiles.push(Profile::new(&[(&native, totals)], |_| true, &mut names));
+        let mut profile = Profile::new(&[(&native, totals)], |_| true, &mut names);
+        if with_source {
+            profile.add_source(&native, totals, dirs, &mut names);
+        }
+        profiles.push(profile);
     }
     let has_sizes = growth::has_sizes(totals);
     let findings = if has_sizes { growth::findings(&stored.to_report()) } else { vec![] };

@@ -2,6 +2,7 @@
 
 import { counts, isDiff } from "page/data/result.js";
 import { readAddress, state } from "page/state.js";
+import { drawFindings } from "page/views/findings.js";
 import { drawFlamegraph } from "page/views/flamegraph.js";
 import { drawFunctions } from "page/views/functions.js";
 import { drawHeader } from "page/views/header.js";
@@ -17,6 +18,7 @@ const VIEWS = [
   drawToolbar,
   drawSummary,
   drawPlaces,
+  drawFindings,
   drawFunctions,
   drawFlamegraph,
   drawSizes,

@@ -14,7 +14,7 @@ export const state = {
   choice: { ...NOTHING, metric: defaultMetric },
   /** How the views are set: their orders, searches and zoom. */
   settings: new Map(/** @type {[string, string][]} */ ([])),
-  /** What a link asked for that the result does not have. */
+  /** What a link asked for that the result does not have, or why a pick has gone. */
   problems: /** @type {string[]} */ ([]),
   draw() {},
 };
@@ -33,7 +33,7 @@ function keysOf(pick, metric) {
  * Exclusions alone exclude from everything, which the command line needs spelt out.
  * @param {string[]} selectors
  */
-function completed(selectors) {
+export function completed(selectors) {
   if (selectors.length === 0 || selectors.some((text) => !text.startsWith("!"))) return selectors;
   const named = NAMED_KINDS.filter((kind) => page.actions.some((action) => action.kind === kind));
   return [...["*", ...named].map((kind) => `${kind}:*`), ...selectors];
@@ -60,6 +60,7 @@ export function readAddress() {
   const texts = query.getAll("select");
   const selectors = completed(texts.filter((text) => !refusal(text)));
   state.choice = { ...NOTHING, metric: named ?? defaultMetric, selectors };
+  waiting = "";
   state.problems = [...(named ? [] : [lacks("metric")]), ...texts.map(refusal).filter(Boolean)];
   for (const pick of PICKS.filter((pick) => query.has(pick))) {
     state.choice[pick] = keysOf(pick, state.choice.metric).indexOf(query.get(pick) ?? "");
@@ -83,10 +84,13 @@ export function addressOf(choice, settings = []) {
   return `#${query}`;
 }
 
-/** @param {"pushState" | "replaceState"} how */
-function commit(how) {
+/**
+ * @param {"pushState" | "replaceState"} how
+ * @param {string[]} problems
+ */
+function commit(how, problems = []) {
   const address = addressOf(state.choice, state.settings);
-  state.problems = [];
+  state.problems = problems;
   try {
     if (address !== location.hash) history[how](null, "", address);
   } catch {
@@ -95,17 +99,34 @@ function commit(how) {
   state.draw();
 }
 
-/** @param {Partial<Choice>} change */
-export function choose(change) {
+/** The name of a picked function that the metric lacks. It is picked again under one that has it. */
+let waiting = "";
+
+/**
+ * @param {Partial<Choice>} change
+ * @param {string[]} problems
+ */
+export function choose(change, problems = []) {
   const { choice } = state;
   const metric = change.metric ?? choice.metric;
   // Each metric has functions of its own, so the picked one is looked up again by name.
-  const key = choice.symbol < 0 ? null : keysOf("symbol", choice.metric)[choice.symbol];
-  const symbol = key === null ? -1 : keysOf("symbol", metric).indexOf(key);
+  const picked = choice.symbol < 0 ? waiting : keysOf("symbol", choice.metric)[choice.symbol];
+  const key = "symbol" in change ? "" : picked;
+  const symbol = key ? keysOf("symbol", metric).indexOf(key) : -1;
+  waiting = symbol < 0 ? key : "";
   state.choice = { ...choice, symbol, ...change };
   state.choice.selectors = completed(state.choice.selectors);
   state.settings.delete("flame.zoom");
-  commit("pushState");
+  const note = `${printable(metric.name)} is not known for ${printable(waiting)}, so these numbers are of all functions.`;
+  commit("pushState", waiting ? [...problems, note] : problems);
+}
+
+/** The settings that hide rows. */
+export const searches = () => [...state.settings.keys()].filter((key) => key.endsWith(".find"));
+
+export function clear() {
+  for (const key of searches()) state.settings.delete(key);
+  choose(NOTHING);
 }
 
 /**

@@ -88,11 +88,15 @@ interface NativeFunction {
   file: string | null;
   line: number | null;
   inlined: boolean;
+  /** A utility is an allocator, a container or the like. */
+  role: "own" | "unnamed" | "utility";
 }
 
 interface PackedProfile {
   metric: string;
   hasCallers: boolean;
+  /** Whether all but the innermost function of each stack is an estimate. */
+  isEstimated: boolean;
   notes: string[];
   /** Many are JSON, deflated, in base64. */
   functions: NativeFunction[] | string;
@@ -100,7 +104,40 @@ interface PackedProfile {
   parent: Packed;
   /** The index of a node's function, or the complement of its action's. */
   label: Packed;
-  sides: Record<"node" | "unit" | "file" | "value", Packed>[];
+  sides: Record<keyof Stacks, Packed>[];
+  calls: Record<keyof Calls, Packed>[];
+  /** It is null unless the page was made with --with-source. */
+  source:
+    | (Record<"function" | "line" | "own", Packed> & {
+        texts: SourceText[] | string;
+        stacks: Record<keyof Stacks, Packed>;
+      })
+    | null;
+}
+
+/** How often one function called another, in the actions of a node. */
+interface Calls {
+  node: Int32Array;
+  caller: Int32Array;
+  callee: Int32Array;
+  count: Float64Array;
+}
+
+interface SourceText {
+  function: number;
+  file: string;
+  /** Whether the file was changed after the run. */
+  isNewer: boolean;
+  lines: [number, string][];
+}
+
+/** For each line and place, what ran in and under the line, and what ran in it. */
+interface Lines {
+  texts: SourceText[];
+  stacks: Stacks;
+  function: Int32Array;
+  line: Int32Array;
+  own: Float64Array;
 }
 
 interface Stacks {

@@ -1,7 +1,7 @@
 // Adds up the selected stacks by node, by function, and by caller and callee.
 
 import { Cache } from "page/data/cache.js";
-import { keyOf, selectedStacks } from "page/data/selection.js";
+import { actionTest, keyOf, selectedStacks } from "page/data/selection.js";
 import { grandTotal } from "page/data/sums.js";
 
 /** @import { Profile } from "page/data/profile.js" */
@@ -34,16 +34,22 @@ export function byNode(profile, choice) {
  * @param {Profile} profile
  * @param {Choice} choice
  * @param {boolean} isOwn Whether the actions inside the picked one are left out.
+ * @param {boolean} blames Whether work in an allocator or a container counts for its caller.
  */
-export function selfByFunction(profile, choice, isOwn) {
-  const { label, actionNode, functions } = profile;
+export function selfByFunction(profile, choice, isOwn, blames = false) {
+  const { label, parent, actionNode, functions } = profile;
+  const charged = (/** @type {number} */ leaf) => {
+    let node = leaf;
+    while (node && functions[label[node]]?.role === "utility") node = parent[node];
+    return label[node && label[node] >= 0 ? node : leaf];
+  };
   return selectedStacks(profile, choice).map((selected, side) => {
     const { node, value } = profile.sides[side];
     const sums = new Float64Array(functions.length);
     for (const stack of selected) {
       const leaf = node[stack];
       if (isOwn && label[actionNode[leaf]] !== ~choice.action) continue;
-      if (leaf && label[leaf] >= 0) sums[label[leaf]] += value[stack];
+      if (leaf && label[leaf] >= 0) sums[blames ? charged(leaf) : label[leaf]] += value[stack];
     }
     return sums;
   });
@@ -105,6 +111,30 @@ export function neighbours(profile, choice) {
     }
   }
   return { callers, callees };
+}
+
+/**
+ * How often each function was called, and how often it called or was called by the picked one. Calls
+ * are counted by action alone, so there are none for a choice of units or files.
+ * @param {Profile} profile
+ * @param {Choice} choice
+ */
+export function callCounts(profile, choice) {
+  const isByUnit =
+    Math.max(choice.unit, choice.file) >= 0 || choice.selectors.some((text) => text.includes("@"));
+  if (isByUnit || profile.calls.some(({ node }) => node.length === 0)) return null;
+  const fresh = () => profile.calls.map(() => new Float64Array(profile.functions.length));
+  const [all, callers, callees] = [fresh(), fresh(), fresh()];
+  const isSelected = actionTest(profile, choice);
+  for (const [side, { node, caller, callee, count }] of profile.calls.entries()) {
+    for (let at = 0; at < node.length; at++) {
+      if (!isSelected(node[at], 0)) continue;
+      all[side][callee[at]] += count[at];
+      if (callee[at] === choice.symbol) callers[side][caller[at]] += count[at];
+      if (caller[at] === choice.symbol) callees[side][callee[at]] += count[at];
+    }
+  }
+  return { all, callers, callees };
 }
 
 /**

@@ -3,24 +3,44 @@
 import { Cache } from "page/data/cache.js";
 import { amounts, indices, list } from "page/data/unpack.js";
 
+/** @param {Record<keyof Stacks, Packed>} packed */
+async function unpackStacks(packed) {
+  const [node, unit, file] = await Promise.all(
+    [packed.node, packed.unit, packed.file].map(indices),
+  );
+  return { node, unit, file, value: await amounts(packed.value) };
+}
+
+/** @param {Record<keyof Calls, Packed>} packed */
+async function unpackCalls(packed) {
+  const columns = [packed.node, packed.caller, packed.callee];
+  const [node, caller, callee] = await Promise.all(columns.map(indices));
+  return { node, caller, callee, count: await amounts(packed.count) };
+}
+
 export class Profile {
   /** @type {Cache<Uint8Array>} */
   #withinCache = new Cache(2);
+  /** @type {Calls[]} */
+  calls = [];
+  /** @type {Lines | null} */
+  source = null;
 
   /** @param {PackedProfile} packed */
   static async unpack(packed) {
-    const sides = packed.sides.map(async (side) => {
-      const [node, unit, file] = await Promise.all([side.node, side.unit, side.file].map(indices));
-      return { node, unit, file, value: await amounts(side.value) };
-    });
     const [parent, label] = await Promise.all([packed.parent, packed.label].map(indices));
-    return new Profile(
-      packed,
-      await list(packed.functions),
-      parent,
-      label,
-      await Promise.all(sides),
-    );
+    const sides = await Promise.all(packed.sides.map(unpackStacks));
+    const profile = new Profile(packed, await list(packed.functions), parent, label, sides);
+    const { source } = packed;
+    profile.calls = await Promise.all(packed.calls.map(unpackCalls));
+    profile.source = source && {
+      texts: await list(source.texts),
+      stacks: await unpackStacks(source.stacks),
+      function: await indices(source.function),
+      line: await indices(source.line),
+      own: await amounts(source.own),
+    };
+    return profile;
   }
 
   /**
@@ -30,9 +50,10 @@ export class Profile {
    * @param {Int32Array} label
    * @param {Stacks[]} sides
    */
-  constructor({ metric, hasCallers, notes }, functions, parent, label, sides) {
+  constructor({ metric, hasCallers, isEstimated, notes }, functions, parent, label, sides) {
     this.metric = metric;
     this.hasCallers = hasCallers;
+    this.isEstimated = isEstimated;
     this.notes = notes;
     this.functions = functions;
     this.parent = parent;
@@ -41,10 +62,14 @@ export class Profile {
     this.size = parent.length;
     /** The node of the innermost action at or above each node, or else the root. */
     this.actionNode = new Int32Array(this.size);
+    /** The innermost named function of the compiler's own at or above each node, or else -1. */
+    this.owner = new Int32Array(this.size).fill(-1);
     this.firstChild = new Int32Array(this.size);
     this.nextSibling = new Int32Array(this.size);
     for (let node = 1; node < this.size; node++) {
       this.actionNode[node] = label[node] < 0 ? node : this.actionNode[parent[node]];
+      const isOwn = functions[label[node]]?.role === "own";
+      this.owner[node] = isOwn ? label[node] : this.owner[parent[node]];
       this.nextSibling[node] = this.firstChild[parent[node]];
       this.firstChild[parent[node]] = node;
     }

@@ -104,32 +104,54 @@ export function selectedRows(choice) {
 }
 
 /**
- * The stacks of each side that lie inside a selected action and inside no excluded one.
+ * Whether work on a unit at a node is selected. The innermost action that a selector matches decides,
+ * so excluding an action leaves those inside it, as it leaves their rows.
+ * @param {Profile} profile
+ * @param {Choice} choice
+ * @returns {(node: number, unit: number) => boolean}
+ */
+export function actionTest({ actionNode, parent, label }, choice) {
+  if (choice.selectors.length === 0 && choice.action < 0) return () => true;
+  const bits = verdicts(choice.selectors);
+  return (node, unit) => {
+    let verdict = 0;
+    let isInPick = choice.action < 0;
+    for (let at = actionNode[node]; at; at = parent[at]) {
+      const own = bits[~label[at]][unit];
+      verdict ||= own;
+      isInPick ||= ~label[at] === choice.action && own === TAKEN;
+    }
+    return isInPick && verdict === TAKEN;
+  };
+}
+
+/**
+ * The indices of the selected ones among some stacks.
+ * @param {Profile} profile
+ * @param {Choice} choice
+ * @param {Stacks} stacks
+ */
+export function select(profile, choice, { node, unit, file }) {
+  const within = choice.symbol < 0 ? null : profile.within(choice.symbol);
+  const isSelected = actionTest(profile, choice);
+  const kept = new Int32Array(node.length);
+  let count = 0;
+  for (let stack = 0; stack < node.length; stack++) {
+    if (choice.unit >= 0 && unit[stack] !== choice.unit) continue;
+    if (choice.file >= 0 && file[stack] !== choice.file) continue;
+    if (within && !within[node[stack]]) continue;
+    if (isSelected(node[stack], unit[stack])) kept[count++] = stack;
+  }
+  return kept.subarray(0, count);
+}
+
+/**
+ * The selected stacks of each side.
  * @param {Profile} profile
  * @param {Choice} choice
  */
 export function selectedStacks(profile, choice) {
-  return indexCache.get([profile.metric, choice.symbol, ...keyOf(choice)], () => {
-    const { actionNode, parent, label } = profile;
-    const bits = verdicts(choice.selectors);
-    const within = choice.symbol < 0 ? null : profile.within(choice.symbol);
-    const takesAnyAction = choice.selectors.length === 0 && choice.action < 0;
-    return profile.sides.map(({ node, unit, file }) => {
-      const kept = new Int32Array(node.length);
-      let count = 0;
-      for (let stack = 0; stack < node.length; stack++) {
-        if (choice.unit >= 0 && unit[stack] !== choice.unit) continue;
-        if (choice.file >= 0 && file[stack] !== choice.file) continue;
-        if (within && !within[node[stack]]) continue;
-        let verdict = takesAnyAction ? TAKEN : 0;
-        for (let at = takesAnyAction ? 0 : actionNode[node[stack]]; at; at = parent[at]) {
-          const action = ~label[at];
-          const counted = choice.action < 0 || action === choice.action ? TAKEN : 0;
-          verdict |= bits[action][unit[stack]] & (counted | REFUSED);
-        }
-        if (verdict === TAKEN) kept[count++] = stack;
-      }
-      return kept.subarray(0, count);
-    });
-  });
+  return indexCache.get([profile.metric, choice.symbol, ...keyOf(choice)], () =>
+    profile.sides.map((stacks) => select(profile, choice, stacks)),
+  );
 }

@@ -188,8 +188,10 @@ export function drawFlamegraph() {
   const zoom = amounts[wanted] > 0 ? wanted : 0;
   const whole = `${quantity(amounts[0], choice.metric)}${isDiff ? ` in ${side ? "new" : "base"}` : ""}`;
   const subject = describeStacks(profile, choice);
-  const advice = profile.hasCallers ? " A short action needs --repeat or --frequency." : "";
-  const caption = `100% = ${whole}, for ${subject}${isDiff ? ". Red grew, green shrank" : ""}`;
+  const isSampled = profile.hasCallers && !profile.isEstimated;
+  const advice = isSampled ? " A short action needs --repeat or --frequency." : "";
+  const estimates = profile.isEstimated ? ". The widths of functions are estimates" : "";
+  const caption = `100% = ${whole}, for ${subject}${isDiff ? ". Red grew, green shrank" : ""}${estimates}`;
   fill(
     byId("flame-caption"),
     amounts[0] > 0 ? caption : `No ${titleOf(choice.metric)} for ${subject}.${advice}`,

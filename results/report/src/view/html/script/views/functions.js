@@ -1,10 +1,12 @@
 // The native functions behind the selection, and the source, callers and callees of one of them.
 
-import { byFunction, byNode, neighbours, unexplained } from "page/data/calls.js";
+import { byFunction, byNode, callCounts, neighbours, unexplained } from "page/data/calls.js";
 import { describe, placeOf, sourceOf, titleOf } from "page/data/names.js";
+import { mainOwners, ownersOfSymbol } from "page/data/owners.js";
 import { isDiff, page, profileOf } from "page/data/result.js";
 import { doubts, grandTotal } from "page/data/sums.js";
 import { choose, set, state } from "page/state.js";
+import { drawListing } from "page/views/listing.js";
 import {
   amountColumn,
   changeColumn,
@@ -19,10 +21,14 @@ import { List } from "page/widgets/list.js";
 
 /** @import { Profile } from "page/data/profile.js" */
 
+const ESTIMATES =
+  "Self and calls are exact. Totals, and what ran under which caller, are estimates from a sample of the stacks.";
+
 const toggle = (/** @type {number} */ id) =>
   choose({ symbol: state.choice.symbol === id ? -1 : id });
 const follow = (/** @type {number} */ symbol) => choose({ symbol });
 const functions = new List(byId("functions"), "Native functions", "function", toggle);
+const owners = new List(byId("owners"), "Runs under", "function", follow, false);
 const callers = new List(byId("callers"), "Called by", "caller", follow, false);
 const callees = new List(byId("callees"), "Calls", "callee", follow, false);
 
@@ -36,6 +42,17 @@ const naming = ({ functions }) => ({
   aside: (id) => placeOf(functions[id]),
   marks: (id) => (functions[id].inlined ? ["inlined"] : []),
 });
+
+/**
+ * The exact number of calls, or its change.
+ * @param {Series | undefined} calls
+ * @param {Metric} metric
+ */
+function callColumns(calls, metric) {
+  if (!calls) return [];
+  const counts = calls[0].map((count) => count || Number.NaN);
+  return [isDiff ? changeColumn("calls", calls, metric) : amountColumn("calls", counts, metric)];
+}
 
 /**
  * What some stacks are of. They hold the nested actions, which the sum of the rows may not.
@@ -63,8 +80,14 @@ export function describeStacks(profile, choice) {
  */
 function ranking(profile, choice, { self, total }) {
   const { metric } = choice;
+  const main = mainOwners(profile, choice);
+  const calls = callColumns(callCounts(profile, choice)?.all, metric).map(optional);
   const common = {
     ...naming(profile),
+    aside: (/** @type {number} */ id) =>
+      main[id] < 0
+        ? placeOf(profile.functions[id])
+        : `under ${printable(profile.functions[main[id]].short)}`,
     ids: idsWhere(total, (amount) => amount > 0),
     picked: state.choice.symbol,
   };
@@ -72,12 +95,13 @@ function ranking(profile, choice, { self, total }) {
   if (isDiff) {
     const { columns, lead } = diffColumns(self, metric);
     if (profile.hasCallers) columns.push(optional(changeColumn("total change", total, metric)));
+    columns.push(...calls);
     return { ...common, columns, lead, caption: `Self ${titleOf(metric)} of ${subject}` };
   }
   const whole = byNode(profile, choice)[0][0];
   const lead = amountColumn("self", self[0], metric);
   const columns = [shareColumn(self[0], whole), lead];
-  if (profile.hasCallers) columns.push(amountColumn("total", total[0], metric));
+  if (profile.hasCallers) columns.push(amountColumn("total", total[0], metric), ...calls);
   return { ...common, columns, lead, caption: `100% = ${quantity(whole, metric)}, for ${subject}` };
 }
 
@@ -108,28 +132,34 @@ function drawSymbol(profile, choice, total) {
       element(
         "p",
         { class: "faint" },
-        `Counts of ${titleOf(metric)} have no callers. --flamegraph samples those.`,
+        `These ${titleOf(metric)} were stored without their callers. A new run keeps them.`,
       ),
   );
   byId("neighbours").hidden = !profile.hasCallers;
   if (!profile.hasCallers) return;
   const around = neighbours(profile, choice);
-  for (const [list, series] of /** @type {const} */ ([
-    [callers, around.callers],
-    [callees, around.callees],
+  const calls = callCounts(profile, choice);
+  const under = symbol.role === "own" ? [] : ownersOfSymbol(profile, choice).series;
+  byId("owners").hidden = !under.some((side) => side.some((amount) => amount > 0));
+  for (const [list, series, counts] of /** @type {const} */ ([
+    [owners, under, undefined],
+    [callers, around.callers, calls?.callers],
+    [callees, around.callees, calls?.callees],
   ])) {
+    if (series.length === 0) continue;
     const whole = total[0][id];
     const lead = isDiff
       ? changeColumn("change", series, metric)
       : amountColumn(titleOf(metric), series[0], metric);
     list.show({
       ...naming(profile),
-      ids: idsWhere(series, (amount) => amount > 0),
+      ids: [...new Set([series, counts ?? series].flatMap((of) => idsWhere(of, (at) => at > 0)))],
       picked: -1,
       lead,
       columns: [
         isDiff ? amountColumn("new", series[1], metric) : shareColumn(series[0], whole),
         lead,
+        ...callColumns(counts, metric).map(optional),
       ],
       caption: isDiff ? "" : `100% = ${quantity(whole, metric)} in this function`,
     });
@@ -173,8 +203,16 @@ export function drawFunctions() {
   byId("no-functions").hidden = Boolean(profile);
   fill(
     byId("symbol-notes"),
-    ...(profile?.notes ?? []).map((note) => element("li", {}, printable(note))),
+    profile?.isEstimated && element("li", {}, ESTIMATES),
+    ...(profile?.notes ?? []).map((note) =>
+      element(
+        "li",
+        {},
+        (/^[\d.]+% of /.test(note) ? "In the whole result, " : "") + printable(note),
+      ),
+    ),
   );
+  if (!profile) drawListing(profile, state.choice);
   if (!profile) return drawAbsence();
   const choice = { ...state.choice, symbol: -1 };
   const sums = byFunction(profile, choice);
@@ -183,4 +221,5 @@ export function drawFunctions() {
   const symbol = state.choice.symbol >= 0 ? state.choice.symbol : functions.ids[0];
   byId("symbol").classList.toggle("vacant", symbol === undefined);
   if (symbol !== undefined) drawSymbol(profile, { ...choice, symbol }, sums.total);
+  drawListing(profile, { ...choice, symbol });
 }

@@ -1,8 +1,17 @@
 // The lists of actions, units and files. Each shows the selection without its own pick, so that the
 // picked row stays among the others and a click on another one moves the pick.
 
-import { describe, nameOf, titleOf } from "page/data/names.js";
-import { counter, counts, DOUBTS, hasSeveralFiles, isDiff, noiseIn, page, runs } from "page/data/result.js";
+import { describe, nameOf, titleOf, wholeNameOf } from "page/data/names.js";
+import {
+  counter,
+  counts,
+  DOUBTS,
+  hasSeveralFiles,
+  isDiff,
+  noiseIn,
+  page,
+  runs,
+} from "page/data/result.js";
 import { isEverything } from "page/data/selection.js";
 import { doubts, grandTotal, own, total } from "page/data/sums.js";
 import { choose, state } from "page/state.js";
@@ -150,6 +159,7 @@ function listing(picked, facet) {
       caption +
       (overlaps && facet !== "file" ? ". Where actions nest, the inner one counts again" : ""),
     name: (id) => nameOf(facet, id),
+    wholeName: (id) => wholeNameOf(facet, id),
     isUrgent: (id) => broken.has(id),
     marks: (id) =>
       [

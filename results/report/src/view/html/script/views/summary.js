@@ -52,7 +52,12 @@ export function drawSummary() {
     const [number, tone, beside, below] = figures(choice, metric);
     return button(
       `tile ${at}`,
-      { class: "tile", "aria-pressed": metric === choice.metric },
+      // The toolbar offers the metrics too, so Tab stops at one tile only.
+      {
+        class: "tile",
+        "aria-pressed": metric === choice.metric,
+        tabindex: metric === choice.metric ? 0 : -1,
+      },
       () => choose({ metric }),
       element(
         "span",

@@ -2,8 +2,9 @@
 
 import { nameOf, titleOf } from "page/data/names.js";
 import { page, profileOf } from "page/data/result.js";
+import { selectedRows } from "page/data/selection.js";
 import { printAction, Selector } from "page/data/selector.js";
-import { choose, NOTHING, refusal, state } from "page/state.js";
+import { choose, clear, completed, NOTHING, refusal, searches, state } from "page/state.js";
 import { button, byId, copyButton, element, fill } from "page/widgets/dom.js";
 import { printable } from "page/widgets/format.js";
 
@@ -27,15 +28,21 @@ input.onkeydown = (/** @type {KeyboardEvent} */ event) => {
     return;
   }
   input.value = "";
-  // A pick from before would leave little or nothing of what the selector adds.
-  const picks = text.startsWith("!") ? {} : NOTHING;
-  choose({ ...picks, selectors: [...new Set([...selectors, text])] });
+  const typed = { selectors: completed([...new Set([...selectors, text])]) };
+  // The picks stay, unless they would hide all that the selector adds.
+  const hasRows = (/** @type {Choice} */ choice) =>
+    selectedRows({ ...choice, selectors: [text] }).some((rows) => rows.length > 0);
+  const isHidden =
+    !text.startsWith("!") && !hasRows(state.choice) && hasRows({ ...state.choice, ...NOTHING });
+  if (!isHidden) return choose(typed);
+  const note = `'${printable(text)}' matches nothing in what was picked, so the picks were removed.`;
+  choose({ ...NOTHING, ...typed }, [note]);
 };
 
 document.addEventListener("keydown", (event) => {
   const isTyping = event.target instanceof HTMLInputElement && event.target.value !== "";
   if (event.defaultPrevented || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "Escape") choose(NOTHING);
+  if (event.key === "Escape") clear();
   if (event.key === "/" && !(event.target instanceof HTMLInputElement)) {
     event.preventDefault();
     input.focus();
@@ -88,8 +95,8 @@ export function drawToolbar() {
     ...(symbol ? [chip("function", printable(symbol.short), { symbol: -1 })] : []),
   ];
   const end =
-    chips.length > 0
-      ? button("clear", { class: "link" }, () => choose(NOTHING), "Clear")
+    chips.length > 0 || searches().length > 0
+      ? button("clear", { class: "link" }, clear, "Clear")
       : element("span", { class: "faint" }, "Click any row to narrow every view to it.");
   fill(byId("chips"), ...chips, end);
   metrics.selectedIndex = page.metrics.indexOf(choice.metric);

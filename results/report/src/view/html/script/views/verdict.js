@@ -73,7 +73,7 @@ function nativeStep(onUnit, direction, isOwn) {
   // Work that is not known by unit must be too little to pass for the cause.
   const isKnown = 10 * unexplained(profile, { ...onUnit, metric }) <= Math.abs(increase(base, now));
   const choice = { ...onUnit, metric, unit: isKnown ? onUnit.unit : -1 };
-  const self = selfByFunction(profile, choice, isOwn || (metric.isTimeSamples && !isTime));
+  const self = selfByFunction(profile, choice, isOwn || (metric.isTimeSamples && !isTime), true);
   const amounts = grandTotal({ ...choice, metric: onUnit.metric });
   if (self.some((side, at) => amounts[at] > 0 && side.every((amount) => amount === 0))) {
     return nothing(`One side has no ${titleOf(metric)} by function here.`);
@@ -89,6 +89,7 @@ function nativeStep(onUnit, direction, isOwn) {
   const noun = [
     "native function",
     metric !== onUnit.metric && "in samples",
+    profile.isEstimated && "estimated",
     !isKnown && "over all units",
   ];
   return step(

@@ -39,6 +39,7 @@ export class List {
     this.search = element("input", {
       type: "search",
       placeholder: "Find",
+      tabindex: -1,
       "aria-label": `Find a ${noun}`,
     });
     this.search.oninput = () => set(`${root.id}.find`, this.search.value);
@@ -64,6 +65,7 @@ export class List {
   show(listing) {
     const [previous, top] = [this.#listing, this.ids[0]];
     if (previous?.caption !== listing.caption) this.#shown = FIRST_ROWS;
+    if (listing.picked >= 0 && listing.picked !== previous?.picked) this.#cursor = listing.picked;
     this.#listing = listing;
     this.#width ||= this.root.clientWidth;
     this.#draw();
@@ -84,8 +86,33 @@ export class List {
     return /** @type {HTMLElement[]} */ ([...this.grid.querySelectorAll(".row")]);
   }
 
+  /**
+   * Tab goes from view to view, so the arrows lead from the rows to the rest of a list.
+   * @param {KeyboardEvent} event
+   */
+  #beyondRows({ key, target }) {
+    const rows = this.#rows();
+    const buttons = (/** @type {string} */ query) => [...this.grid.querySelectorAll(query)];
+    const [headings, [more]] = [buttons(".head button"), buttons(".foot button")];
+    const at = headings.indexOf(/** @type {Element} */ (target));
+    /** @type {Record<string, Element | false | undefined>} */
+    const moves = {
+      ArrowUp:
+        target === more ? rows.at(-1) : at >= 0 ? this.search : target === rows[0] && headings[0],
+      ArrowDown: at >= 0 ? rows[0] : target === rows.at(-1) && more,
+      ArrowLeft: at >= 0 && headings[at - 1],
+      ArrowRight: at >= 0 && headings[at + 1],
+    };
+    return moves[key];
+  }
+
   /** @param {KeyboardEvent} event */
   #move(event) {
+    const beyond = this.#beyondRows(event);
+    if (beyond instanceof HTMLElement) {
+      event.preventDefault();
+      return beyond.focus();
+    }
     const rows = this.#rows();
     const at = rows.indexOf(/** @type {HTMLElement} */ (event.target));
     /** @type {Record<string, number>} */
@@ -123,6 +150,7 @@ export class List {
     const sizes = this.ids.map((id) => Math.abs(listing.lead.value(id)) || 0);
     const largest = Math.max(...sizes) || 1;
     const hidden = found.length - this.ids.length;
+    this.search.tabIndex = query && found.length === 0 ? 0 : -1;
     fill(this.tally, (query && `${count(found.length)} of `) + count(listing.ids.length));
     fill(this.caption, listing.caption).title = listing.caption;
     fill(
@@ -195,7 +223,7 @@ export class List {
     const cell = element("div", { role: "columnheader", class: column ? "number" : "label" });
     if (isSorted)
       cell.ariaSort = order.isReversed === (column === null) ? "descending" : "ascending";
-    return fill(cell, button(`${this.root.id} by ${title}`, {}, sort, title));
+    return fill(cell, button(`${this.root.id} by ${title}`, { tabindex: -1 }, sort, title));
   }
 
   /**
@@ -250,7 +278,7 @@ export class List {
     };
     return button(
       `${this.root.id} more`,
-      { class: "link" },
+      { class: "link", tabindex: -1 },
       reveal,
       counted(hidden, `more ${this.noun}`),
     );
