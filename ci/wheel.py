@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Packs an actprof program as a Python wheel, and prints the wheel's path.
+"""Packs an actprof program and the Python package as a wheel, and prints the wheel's path.
 
 pip puts the program itself on PATH, so no Python runs between the user and the compiler.
 """
@@ -15,6 +15,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+PACKAGE = ROOT / "hosts/python/package"
 
 
 def platform(program: bytes) -> str:
@@ -32,11 +33,19 @@ def metadata(version: str, licences: list[Path]) -> str:
         f"Version: {version}",
         f"Summary: {package['description']}",
         f"Keywords: {','.join(shared['keywords'])}",
+        "Requires-Python: >=3.9",
+        "Classifier: Framework :: Pytest",
+        "Classifier: Typing :: Typed",
         f"License-Expression: {shared['license']}",
         *(f"License-File: {licence.name}" for licence in licences),
         "Description-Content-Type: text/markdown",
     ]
     return "\n".join(fields) + "\n\n" + (ROOT / "README.md").read_text("utf-8")
+
+
+def package() -> dict[str, bytes]:
+    paths = sorted([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("py.typed")])
+    return {str(path.relative_to(PACKAGE)): path.read_bytes() for path in paths}
 
 
 def record(name: str, contents: bytes) -> str:
@@ -57,6 +66,8 @@ def main() -> None:
     info, script = f"{name}.dist-info", f"{name}.data/scripts/actprof"
     files = {
         script: program,
+        **package(),
+        f"{info}/entry_points.txt": b"[pytest11]\nactprof = actprof.pytest_plugin\n",
         f"{info}/METADATA": metadata(version, arguments.licences).encode(),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nGenerator: actprof\nRoot-Is-Purelib: false\n"
         f"Tag: {tag}\n".encode(),

@@ -6,6 +6,7 @@
 use crate::scratch;
 use anyhow::Result;
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::Command;
 use tempfile::TempDir;
 
@@ -60,12 +61,16 @@ impl Bypass {
     }
 
     pub fn apply(&self, command: &mut Command) {
-        let dir = self.0.path();
-        command.envs(SWITCHES.iter().copied());
-        command.envs(FOLDERS.iter().map(|name| (name, dir.join(name.to_lowercase()))));
-        command.envs(KEYS.iter().map(|name| (name, dir)));
-        REMOVED.iter().for_each(|name| _ = command.env_remove(name));
+        bypass_in(self.0.path(), command);
     }
+}
+
+/// Has `command` keep its caches in `dir`, or go without them.
+pub fn bypass_in(dir: &Path, command: &mut Command) {
+    command.envs(SWITCHES.iter().copied());
+    command.envs(FOLDERS.iter().map(|name| (name, dir.join(name.to_lowercase()))));
+    command.envs(KEYS.iter().map(|name| (name, dir)));
+    REMOVED.iter().for_each(|name| _ = command.env_remove(name));
 }
 
 /// What to say after a run that skipped actions, if it was a build. A build folder is a cache that

@@ -86,6 +86,8 @@ enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         words: Vec<std::ffi::OsString>,
     },
+    #[command(subcommand, hide = true)]
+    Package(commands::package::Args),
     /// Print the path to give to a compiler's plugin flag
     Plugin(commands::plugin::Args),
     /// Write the headers, library and CMake package for linking actprof into a compiler
@@ -112,6 +114,7 @@ pub fn main() -> ExitCode {
         Command::DoctorCompiler => commands::doctor::probe::compile(),
         Command::Survey(args) => args.execute(),
         Command::Collect { words } => collector::serve(&words).map(|()| 0),
+        Command::Package(args) => args.execute(),
         Command::Plugin(args) => args.execute(),
         Command::Sdk(args) => args.execute(),
         Command::Man(args) => args.execute(),

@@ -25,11 +25,13 @@ pub struct Installed {
     pub handlers: Vec<Box<dyn Handler>>,
     /// The metrics that hold the actions nested in the measured one.
     pub inclusive: Vec<&'static str>,
+    /// Why each plugin that only counts runs cannot work here.
+    pub refusals: Vec<String>,
 }
 
 /// Asks each plugin for its handlers. A plugin that cannot work here only counts runs.
 pub fn handlers(options: &Options, setup: &Setup, sink: &dyn Sink) -> Result<Installed> {
-    let mut metrics = vec![];
+    let (mut metrics, mut refusals) = (vec![], vec![]);
     let (mut outer, mut inner) = (Vec::<Box<dyn Handler>>::new(), vec![]);
     for unknown in options.unknown() {
         sink.warn(&unknown.warning());
@@ -51,6 +53,7 @@ pub fn handlers(options: &Options, setup: &Setup, sink: &dyn Sink) -> Result<Ins
         });
         if let Some(refusal) = refusal {
             sink.warn(&refusal);
+            refusals.push(refusal);
             // Other processes may have these metrics, and their sum must not pass for the whole.
             let mut declared = handlers.into_parts().1;
             declared.retain(|metric| !taken.contains(&metric.name));
@@ -77,8 +80,12 @@ pub fn handlers(options: &Options, setup: &Setup, sink: &dyn Sink) -> Result<Ins
         }
     }
     outer.append(&mut inner);
-    let inclusive = metrics.iter().filter(|metric| is_inclusive(metric, &metrics));
-    Ok(Installed { handlers: outer, inclusive: inclusive.map(|metric| metric.name).collect() })
+    Ok(Installed { handlers: outer, inclusive: inclusive(&metrics), refusals })
+}
+
+/// The names of those metrics that hold the actions nested in the measured one.
+pub fn inclusive(metrics: &[Metric<'static>]) -> Vec<&'static str> {
+    metrics.iter().filter(|at| is_inclusive(at, metrics)).map(|metric| metric.name).collect()
 }
 
 /// A metric holds the nested actions if it has a `self_` form, or if it sums all that a thread does.

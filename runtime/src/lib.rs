@@ -18,6 +18,8 @@
 //! Each profiler is a cargo feature, and all are on by default. The flag of one that is off only
 //! counts runs, with a warning that names the feature.
 
+#[cfg_attr(not(feature = "capi"), allow(dead_code, unused_imports))]
+mod blocks;
 #[cfg(feature = "capi")]
 #[allow(unsafe_code)]
 pub mod capi;

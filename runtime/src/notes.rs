@@ -13,7 +13,7 @@ use std::sync::Arc;
 /// The topic of the sites that a process met, each as a JSON [`Name`].
 const SITE: &str = "site";
 /// The topic of `key=value` facts for the report's `environment`.
-const ENVIRONMENT: &str = "environment";
+pub const ENVIRONMENT: &str = "environment";
 /// The topic of warnings that mean that results are missing.
 pub const LOSS: &str = "loss";
 /// The topic of the metrics that plugins declared in a process, each as JSON of its flag and its
@@ -39,6 +39,9 @@ impl Handler for Census {
 pub fn interpret(Gathered { mut report, mut notes }: Gathered, options: &Options) -> Report {
     let mut take = |topic| notes.remove(topic).unwrap_or_default();
     take(LOSS).into_iter().for_each(|loss| report.lose(loss));
+    for (file_name, message) in take(Report::UNATTACHED).iter().filter_map(|note| note.split_once('\n')) {
+        report.lose_library(file_name, message);
+    }
     take("warning").into_iter().for_each(|warning| report.warn(warning));
     for (key, value) in take(ENVIRONMENT).iter().filter_map(|fact| fact.split_once('=')) {
         report.describe(key, value);

@@ -1,9 +1,11 @@
 //! One run, from the checks before it to its report.
 
 use crate::{Options, WORK_VARIABLE, environment, nested, notes, protocol, warnings};
-use actprof_plugin::{Launch, Plugin, Setup};
+use actprof_plugin::{Launch, Plugin, Setup, say};
+use actprof_python::INPUT_VARIABLE;
 use actprof_results::{Folder, Gathered, Report, read_ledgers_by_input};
 use anyhow::Result;
+use std::ffi::OsString;
 use std::path::Path;
 
 /// Checked options and their hold on the result folder.
@@ -65,10 +67,18 @@ impl Run {
         options.plugins().filter(|plugin| options.falsifies(*plugin).is_none())
     }
 
+    /// The variables with which a process records for this run.
+    pub(crate) fn variables(&self) -> Result<Vec<(&'static str, OsString)>> {
+        let mut variables = vec![(WORK_VARIABLE, self.work().into())];
+        variables.extend(protocol::variables(&self.options)?);
+        variables.extend(crate::whole::loader_variables(&self.options));
+        Ok(variables)
+    }
+
     /// Asks each plugin how the compiler has to be started.
     pub fn launch(&self) -> Result<Launch> {
         let mut launch = Launch {
-            variables: vec![(WORK_VARIABLE, self.work().into())],
+            variables: self.variables()?,
             warnings: self
                 .options
                 .plugins()
@@ -76,8 +86,8 @@ impl Run {
                 .collect(),
             ..Launch::default()
         };
-        launch.variables.extend(protocol::variables(&self.options)?);
-        launch.variables.extend(crate::whole::functions_variable(&self.options));
+        // A run that a test starts is no part of that test's input.
+        launch.variables.push((INPUT_VARIABLE, OsString::new()));
         for plugin in Self::measuring(&self.options) {
             // An error that starts with a setting's name is not the fault of the plugin's main flag.
             plugin.launch(&self.setup(), &mut launch).map_err(|error| {
@@ -100,6 +110,22 @@ impl Run {
         self.collect_from(&work, ending)
     }
 
+    /// Writes the result folder of a run that this process has prepared for itself.
+    #[cfg_attr(not(actprof_library), allow(unused_variables))]
+    pub(crate) fn save_own(self, has_recorded: bool) -> Result<()> {
+        #[cfg(actprof_library)]
+        if has_recorded
+            && self.collects()
+            && let Some(saved) = crate::collector::collect(&self)
+        {
+            return saved;
+        }
+        let command = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        let (report, saved) = self.collect(Ending { command, ..Ending::default() });
+        report.warnings.iter().for_each(|warning| say("warning", warning));
+        saved
+    }
+
     /// Whether any plugin has results that only its `collect` can write, and they are still there.
     #[cfg(actprof_library)]
     pub(crate) fn collects(&self) -> bool {
@@ -109,7 +135,7 @@ impl Run {
 
     /// Flags with which another process, in any folder, writes to this run's result folder.
     #[cfg(actprof_library)]
-    pub(crate) fn words(&self) -> Vec<std::ffi::OsString> {
+    pub(crate) fn words(&self) -> Vec<OsString> {
         let known = self.options.known_words().map(Into::into);
         let append = self.options.appends().then(|| "--append".into());
         append

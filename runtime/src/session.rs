@@ -1,7 +1,8 @@
 //! The one stack of a compiler process.
 
+use crate::blocks::{self, Relay};
 use crate::notes::{Census, LOSS};
-use crate::{Ending, Options, Run, install, protocol, sys, whole};
+use crate::{Options, Run, install, protocol, sys, whole};
 use actprof_core::{Bookkeeping, Handler, Sink, Stack, StackBuilder};
 use actprof_plugin::{Setup, say};
 use actprof_results::{Ledger, is_run_alive};
@@ -21,6 +22,8 @@ static ADDED: Mutex<Option<Vec<Box<dyn Handler>>>> = Mutex::new(Some(Vec::new())
 struct Session {
     stack: Stack,
     ledger: Option<Arc<Ledger>>,
+    /// The flags and the sink, in a process that can have blocks.
+    around_blocks: Option<(Options, Arc<Relay>)>,
     /// Where no `actprof run` is there to collect, the process that does and its run.
     own_run: Option<(u32, Mutex<Option<Run>>)>,
 }
@@ -75,18 +78,18 @@ pub fn finish() -> Result<()> {
     mark_finished();
     let Some((pid, run)) = &session.own_run else { return Ok(()) };
     let run = (*pid == std::process::id()).then(|| run.lock().ok()?.take()).flatten();
-    let Some(run) = run else { return Ok(()) };
-    #[cfg(actprof_library)]
-    if session.ledger.is_some()
-        && run.collects()
-        && let Some(saved) = crate::collector::collect(&run)
-    {
-        return saved;
-    }
-    let command = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    let (report, saved) = run.collect(Ending { command, ..Ending::default() });
-    report.warnings.iter().for_each(|warning| say("warning", warning));
-    saved
+    run.map_or(Ok(()), |run| run.save_own(session.ledger.is_some()))
+}
+
+/// Whether the process records for a run. Asking does not start it.
+#[cfg_attr(not(feature = "capi"), allow(dead_code))]
+pub(crate) fn is_recording() -> bool {
+    matches!(SESSION.get(), Some(Ok(Session { ledger: Some(_), .. })))
+}
+
+/// The flags and the sink of the run that is around every block, if there is one.
+pub(crate) fn launched_with() -> Option<(Options, Arc<Relay>)> {
+    SESSION.get()?.as_ref().ok()?.around_blocks.clone()
 }
 
 /// Notes that the process is ending by its own choice. Async-signal-safe.
@@ -94,9 +97,10 @@ extern "C" fn mark_finished() {
     if let Some(Ok(Session { ledger: Some(ledger), .. })) = SESSION.get() {
         ledger.mark_finished();
     }
+    blocks::mark_finished();
 }
 
-extern "C" fn leave_quickly() {
+pub(crate) extern "C" fn leave_quickly() {
     let _ = std::panic::catch_unwind(actprof_native::end_all);
     mark_finished();
 }
@@ -147,16 +151,19 @@ impl Session {
         Ok(session)
     }
 
-    fn unrecorded(added: StackBuilder) -> Self {
+    fn unrecorded(mut added: StackBuilder) -> Self {
+        if actprof_python::is_installed() {
+            added = added.welcome_guests().sink(Arc::new(Relay::of_process(Arc::new(Nowhere))));
+        }
         let stack = added.build();
         if !stack.is_empty() {
             sys::at_exit(finish_at_exit);
         }
-        Self { stack, ledger: None, own_run: None }
+        Self { stack, ledger: None, around_blocks: None, own_run: None }
     }
 
     fn record(
-        added: StackBuilder,
+        mut added: StackBuilder,
         options: &Options,
         work: &Path,
         is_launched: bool,
@@ -168,14 +175,23 @@ impl Session {
             ledger.clone().map_or(Arc::new(Nowhere) as _, |ledger| ledger as _);
         protocol::acknowledge(&*sink);
         let setup = Setup::new(options.settings(), work, is_launched);
-        let builder = added.sink(whole::sink(options, sink.clone())).with(Census(sink.clone()));
+        if let Some((ledger, input)) = ledger.as_ref().zip(whole::parents_input()) {
+            ledger.work_for(&input);
+        }
+        let relay = actprof_python::is_interpreter().then(|| Arc::new(Relay::of_process(sink.clone())));
+        if relay.is_some() {
+            added = added.welcome_guests();
+        }
+        let outermost = relay.clone().map_or(sink.clone(), |relay| relay as _);
+        let builder = added.sink(whole::sink(options, outermost)).with(Census(sink.clone()));
         let installed = install::handlers(options, &setup, &*sink)?;
         if let Some(ledger) = &ledger {
             ledger.count_once(installed.inclusive);
         }
         let stack = installed.handlers.into_iter().fold(builder, StackBuilder::with_boxed).build();
         whole::begin(options, &stack);
-        Ok(Self { stack, ledger, own_run: None })
+        let around_blocks = relay.map(|relay| (options.clone(), relay));
+        Ok(Self { stack, ledger, around_blocks, own_run: None })
     }
 }
 

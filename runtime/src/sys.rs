@@ -72,6 +72,18 @@ pub fn at_quick_exit(function: extern "C" fn()) {
 #[cfg(not(target_os = "linux"))]
 pub fn at_quick_exit(_: extern "C" fn()) {}
 
+/// Has the loader, where it is loaded, hand over every file of the process again.
+#[cfg(all(target_os = "linux", feature = "capi"))]
+pub fn look_again() {
+    // SAFETY: the loader defines the symbol with this type, and null is `None`.
+    let look: Option<extern "C" fn()> = unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, c"actprof_loader_look_again".as_ptr());
+        libc::dlerror();
+        std::mem::transmute(address)
+    };
+    look.inspect(|look| look());
+}
+
 /// The shared library that holds this code.
 #[cfg(actprof_library)]
 pub fn library_path() -> Option<std::path::PathBuf> {

@@ -6,6 +6,7 @@ pub mod demo;
 pub mod doctor;
 pub mod list;
 pub mod manual;
+pub mod package;
 pub mod plugin;
 pub mod run;
 pub mod sdk;

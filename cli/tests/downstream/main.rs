@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod linked_in;
+mod package;
 mod plugin_flag;
 mod python;
 #[path = "../support/mod.rs"]

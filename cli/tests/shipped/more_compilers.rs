@@ -1,5 +1,8 @@
 //! What `ci/test-more-compilers` installs and runs.
 
+#[path = "python_stages.rs"]
+mod python_stages;
+
 use super::*;
 
 const PACKAGES: &str = "more-compilers/lib/python3.13/site-packages";

@@ -35,6 +35,14 @@ pub fn installed(path: &str) -> String {
     path.display().to_string()
 }
 
+/// Lets a Python import the `actprof` package, and find the program that is being tested.
+pub fn with_package(command: &mut Command) -> &mut Command {
+    let folder = Path::new(env!("CARGO_BIN_EXE_actprof")).parent().unwrap();
+    let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+    command.env("PYTHONPATH", repository("hosts/python/package")).env("PATH", path);
+    command.env("PYTHONDONTWRITEBYTECODE", "1")
+}
+
 pub fn llvm_config(major: u32, flag: &str) -> String {
     stdout_of(Command::new(format!("llvm-config-{major}")).arg(flag)).trim().into()
 }

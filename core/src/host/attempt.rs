@@ -25,6 +25,18 @@ pub fn end(stack: &Shared, action: &Action, begun: &mut u64, outcome: Outcome) {
     }
 }
 
+/// Ends an attempt that has `begun`, for the handlers and for the sink.
+#[inline(always)]
+pub fn finish(hook: &Hook, action: &Action, begun: &mut Option<u64>, outcome: Outcome) {
+    let Some(handlers) = begun else { return };
+    end(&hook.stack.0, action, handlers, outcome);
+    if let Some(applied) = action.applied.filter(|_| !action.is_extra()).map(i64::from) {
+        action.record_all(&[(Action::APPLIED, applied), (Action::UNAPPLIED, 1 - applied)]);
+    }
+    *begun = None;
+    action.sink.ended(action);
+}
+
 /// The calls to the handlers in [`end`].
 #[inline(always)]
 pub fn tell_end(stack: &Shared, action: &Action, begun: &mut u64, outcome: Outcome) {

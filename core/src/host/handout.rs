@@ -42,6 +42,7 @@ impl Following {
 pub struct Handout {
     stack: Stack,
     actions: Vec<Arc<Followed>>,
+    of_guests: Vec<Handout>,
 }
 
 /// Keeps a [`Handout`]'s actions open on the thread that does a piece of its work.
@@ -50,6 +51,7 @@ pub struct Piece {
     stack: Stack,
     /// Each action with its ticket, outermost first.
     opened: Vec<(Arc<Followed>, u64)>,
+    of_guests: Vec<Piece>,
 }
 
 impl Stack {
@@ -58,7 +60,11 @@ impl Stack {
     pub fn hand_out(&self) -> Option<Handout> {
         let _bookkeeping = Bookkeeping::start();
         let actions = self.0.following.open.with_open(|open| open.clone());
-        (!actions.is_empty()).then(|| Handout { stack: self.clone(), actions })
+        let guests = self.0.guests.now();
+        let guests = guests.iter().flat_map(|all| all.iter());
+        let of_guests = Vec::from_iter(guests.filter_map(|guest| guest.stack.hand_out()));
+        (!actions.is_empty() || !of_guests.is_empty())
+            .then(|| Handout { stack: self.clone(), actions, of_guests })
     }
 }
 
@@ -67,6 +73,7 @@ impl Handout {
     /// actions that are open on this thread already are not opened again.
     pub fn begin_piece(&self) -> Piece {
         let _bookkeeping = Bookkeeping::start();
+        let of_guests = self.of_guests.iter().map(Self::begin_piece).collect();
         let (shared, mut opened) = (&*self.stack.0, vec![]);
         for followed in &self.actions {
             let is_listed = |open: &mut Vec<_>| open.iter().any(|at| Arc::ptr_eq(at, followed));
@@ -78,7 +85,7 @@ impl Handout {
                 opened.push((followed.clone(), ticket));
             }
         }
-        Piece { stack: self.stack.clone(), opened }
+        Piece { stack: self.stack.clone(), opened, of_guests }
     }
 }
 
@@ -97,6 +104,7 @@ impl Drop for Piece {
             shared.sink.ended(&action);
             shared.following.open.pop();
         }
+        std::mem::take(&mut self.of_guests).into_iter().rev().for_each(drop);
     }
 }
 

@@ -8,6 +8,8 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Hook {
     pub(crate) watchers: u64,
+    /// Whether it has watchers, or its stack may have guests.
+    may_be_watched: bool,
     pub(crate) askers: u64,
     pub(crate) scoped: bool,
     /// Whether its watchers take every action, with no veto and no scope.
@@ -32,7 +34,7 @@ pub trait Work {
 }
 
 impl Hook {
-    pub(crate) fn new(stack: Stack, site: Site) -> Self {
+    pub(crate) fn new(stack: Stack, site: Arc<Site>) -> Self {
         let (mut watchers, mut askers, mut scoped) = (0, 0, false);
         for (bit, handler) in stack.0.each(u64::MAX) {
             let interest = handler.interest(&site);
@@ -42,8 +44,10 @@ impl Hook {
         }
         // Scopes are how an action learns that it is part of an extra attempt, or encloses one.
         scoped |= stack.0.repeaters != 0;
-        let is_plain = askers == 0 && !scoped && watchers & stack.0.vetoers == 0;
-        Self { watchers, askers, scoped, is_plain, site: Arc::new(site), stack }
+        let has_guests = stack.0.guests.are_welcome;
+        let is_plain = askers == 0 && !scoped && watchers & stack.0.vetoers == 0 && !has_guests;
+        let may_be_watched = watchers != 0 || has_guests;
+        Self { watchers, may_be_watched, askers, scoped, is_plain, site, stack }
     }
 
     /// The site that it was made for.
@@ -54,7 +58,7 @@ impl Hook {
     /// Whether any handler may want this site's actions.
     #[inline]
     pub fn is_watched(&self) -> bool {
-        self.watchers != 0
+        self.may_be_watched && (self.watchers != 0 || self.stack.0.guests.watch(self))
     }
 
     /// Runs `body` as an action on `unit`. Returns `None` if it was skipped.

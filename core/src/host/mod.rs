@@ -8,8 +8,10 @@
 //! no handler wants is a load and a branch.
 
 mod attempt;
+mod guests;
 mod handout;
 mod hook;
+mod input;
 mod into_unit;
 mod open;
 mod scope;
@@ -17,8 +19,10 @@ mod sink;
 mod stack;
 
 pub use crate::bookkeeping::Bookkeeping;
+pub use guests::Visit;
 pub use handout::{Handout, Piece};
 pub use hook::{Hook, Work};
+pub use input::Input;
 pub use into_unit::IntoUnit;
 pub use open::{Admission, Open};
 pub use scope::{Entered, MAX_NUMBERED, Scope};

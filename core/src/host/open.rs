@@ -1,4 +1,5 @@
 use super::attempt;
+use super::guests::Party;
 use crate::{Action, Bookkeeping, Entered, Exit, Hints, Hook, IntoUnit, MAX_NUMBERED, Outcome};
 use crate::{Ir, Scope, Skippable, Unit, Work};
 use std::borrow::Cow;
@@ -33,6 +34,8 @@ pub struct Open<'a, H: Deref<Target = Hook>> {
     succeeded: bool,
     exit: Option<Exit>,
     applied: Option<bool>,
+    /// The guests that have selected it, outermost first.
+    guests: Vec<Party>,
 }
 
 impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
@@ -54,18 +57,32 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
 
     #[inline(never)]
     fn decide(hook: H, unit: Unit<'a>, scope: Option<&Scope>) -> Admission<Self> {
-        let (stack, hints) = (&*hook.stack.0, Hints::default());
-        let scope = hook.scoped.then(|| Scope::for_action(&hook.site, &unit, scope, &stack.top));
+        let (given, hints) = (scope, Hints::default());
+        // Each stack numbers the runs for its own selectors. The first scope then serves them all.
+        let ask = |hook: &Hook, series| {
+            let top = &hook.stack.0.top;
+            let scope = hook.scoped.then(|| Scope::for_action(&hook.site, &unit, given, top, series));
+            (select(hook, &view(hook, &unit, scope.as_ref(), &hints)), scope)
+        };
+        let (selected, mut scope) = if hook.watchers != 0 { ask(&hook, 0) } else { (0, None) };
+        let (present, mut guests) = (hook.stack.0.guests.now(), vec![]);
+        for guest in present.iter().flat_map(|all| all.iter()) {
+            let theirs = guest.hook(&hook);
+            let (selected, own_scope) = ask(theirs, guest.number);
+            scope = scope.or(own_scope);
+            guests.extend((selected != 0).then(|| Party::new(theirs.clone(), selected)));
+        }
         let action = view(&hook, &unit, scope.as_ref(), &hints);
-        let selected = select(&hook, &action);
-        if selected & stack.vetoers != 0 && is_vetoed(&hook, &action, selected) {
+        if is_vetoed(parties(&hook, selected, &guests), &action) {
             return Admission::Skipped;
         }
         // An action that no handler took may still be the outer part of a selector.
-        if selected == 0 && scope.is_none() {
+        if selected == 0 && scope.is_none() && guests.is_empty() {
             return Admission::Unselected;
         }
-        Admission::Selected(Self::new(hook, unit, scope, selected))
+        let mut open = Self::new(hook, unit, scope, selected);
+        open.guests = guests;
+        Admission::Selected(open)
     }
 
     #[inline]
@@ -85,6 +102,7 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
             succeeded,
             exit,
             applied,
+            guests: Vec::new(),
         }
     }
 
@@ -103,23 +121,32 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
     /// The first half of [`Self::begin`], after which [`Self::scope`] is final.
     #[inline]
     pub fn prepare(&mut self, work: Option<&mut dyn Work>) {
-        if self.selected & self.hook.stack.0.repeaters != 0 {
+        if self.selected & self.hook.stack.0.repeaters != 0 || !self.guests.is_empty() {
             self.prepare_repeat(work);
         }
+    }
+
+    /// The outermost stack that wants the action repeated, and its handlers that do.
+    fn repeaters(&self) -> Option<(Hook, u64)> {
+        let mut all = parties(&self.hook, self.selected, &self.guests);
+        all.find_map(|(hook, selected)| {
+            let repeaters = selected & hook.stack.0.repeaters;
+            (repeaters != 0).then(|| (hook.clone(), repeaters))
+        })
     }
 
     #[cold]
     fn prepare_repeat(&mut self, work: Option<&mut dyn Work>) {
         let _bookkeeping = Bookkeeping::start();
-        let stack = &self.hook.stack.0;
+        let Some((hook, repeaters)) = self.repeaters() else { return };
         // Repeating inside an extra attempt would multiply the counts.
         let Some(scope) = self.scope.clone().filter(|scope| !scope.is_extra()) else { return };
         scope.inflate_enclosing();
         self.saved = work.is_some_and(|work| work.save());
         if self.saved {
             self.scope = Some(scope.for_original());
-        } else if let Some((_, repeater)) = stack.each(self.selected & stack.repeaters).next() {
-            self.exit = repeater.fork(&view(&self.hook, &self.unit, Some(&scope), &self.hints));
+        } else if let Some((_, repeater)) = hook.stack.0.each(repeaters).next() {
+            self.exit = repeater.fork(&view(&hook, &self.unit, Some(&scope), &self.hints));
             if self.exit.is_some() {
                 self.scope = Some(scope.for_fork());
             }
@@ -137,6 +164,9 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
     pub fn start_showing(&mut self, ir: Option<&dyn Ir>) {
         let _bookkeeping = Bookkeeping::start();
         self.entered = self.scope.as_ref().map(Scope::enter);
+        if !self.guests.is_empty() {
+            self.start_for_guests(ir);
+        }
         if self.selected == 0 {
             return;
         }
@@ -146,6 +176,12 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
         self.ticket = action.sink.started(&action);
         action.ticket = self.ticket;
         attempt::begin(&self.hook, &action, self.selected, begun);
+    }
+
+    #[cold]
+    fn start_for_guests(&mut self, ir: Option<&dyn Ir>) {
+        let action = Action { ir, ..view(&self.hook, &self.unit, self.scope.as_ref(), &self.hints) };
+        self.guests.iter_mut().for_each(|guest| guest.begin(&action));
     }
 
     /// Says, before [`Self::end`], whether an attempt of a pattern or the like succeeded.
@@ -164,16 +200,12 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
     #[inline(always)]
     pub fn end_showing(&mut self, outcome: Outcome, ir: Option<&dyn Ir>) {
         let _bookkeeping = Bookkeeping::start();
-        if let Some(begun) = &mut self.begun {
+        if self.is_under_way() {
             let mut action = view(&self.hook, &self.unit, self.scope.as_ref(), &self.hints);
             (action.ticket, action.ir, action.applied) = (self.ticket, ir, self.applied.take());
-            attempt::end(&self.hook.stack.0, &action, begun, outcome);
-            if let Some(applied) = action.applied.filter(|_| !action.is_extra()).map(i64::from) {
-                action.record_all(&[(Action::APPLIED, applied), (Action::UNAPPLIED, 1 - applied)]);
-            }
-            self.begun = None;
+            attempt::finish(&self.hook, &action, &mut self.begun, outcome);
+            self.guests.iter_mut().rev().for_each(|guest| guest.end(&action, outcome));
             self.succeeded = outcome == Outcome::Done;
-            action.sink.ended(&action);
         }
         self.entered = None;
         if let Some(exit) = self.exit {
@@ -181,13 +213,19 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
         }
     }
 
+    #[inline(always)]
+    fn is_under_way(&self) -> bool {
+        self.begun.is_some() || self.guests.iter().any(|guest| guest.begun.is_some())
+    }
+
     /// Runs the extra attempts, if any are wanted. `entering` learns the scope of each.
     pub fn repeat(&mut self, work: &mut dyn Work, mut entering: impl FnMut(&Scope)) {
         let saved = std::mem::take(&mut self.saved);
         let Some(original) = self.scope.clone().filter(|_| saved) else { return };
         let _bookkeeping = Bookkeeping::start();
-        let (hook, unit, hints) = (self.hook.clone(), self.unit.clone(), self.hints);
-        let repeater = hook.stack.0.each(self.selected & hook.stack.0.repeaters).next();
+        let Some((hook, repeaters)) = self.repeaters() else { return };
+        let (unit, hints) = (self.unit.clone(), self.hints);
+        let repeater = hook.stack.0.each(repeaters).next();
         if let Some((_, repeater)) = repeater.filter(|_| self.succeeded) {
             repeater.repeat(&view(&hook, &unit, Some(&original), &hints), &mut || {
                 work.rewind();
@@ -208,14 +246,14 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
 impl<H: Deref<Target = Hook>> Drop for Open<'_, H> {
     #[inline]
     fn drop(&mut self) {
-        if self.begun.is_some() {
+        if self.is_under_way() {
             self.end(Outcome::Failed);
         }
         // The scope and the unit are freed as bookkeeping, or --heap would credit that to the
         // enclosing action.
-        if self.scope.is_some() || matches!(self.unit.name, Cow::Owned(_)) {
+        if self.scope.is_some() || matches!(self.unit.name, Cow::Owned(_)) || !self.guests.is_empty() {
             let _bookkeeping = Bookkeeping::start();
-            (self.scope, self.unit) = (None, Unit::default());
+            (self.scope, self.unit, self.guests) = (None, Unit::default(), vec![]);
         }
     }
 }
@@ -258,13 +296,29 @@ fn warn_unnumbered(action: &Action) {
     ));
 }
 
-fn is_vetoed(hook: &Hook, action: &Action, selected: u64) -> bool {
-    let stack = &hook.stack.0;
-    let allowed = stack.each(selected & stack.vetoers).all(|(_, handler)| handler.allows(action));
-    if allowed || hook.site.skippable == Skippable::No {
+/// Each stack's hook and the handlers that it has selected, outermost first.
+fn parties<'a>(
+    hook: &'a Hook,
+    selected: u64,
+    guests: &'a [Party],
+) -> impl Iterator<Item = (&'a Hook, u64)> + Clone {
+    let own = Some((hook, selected)).filter(|_| selected != 0);
+    guests.iter().map(|guest| (&*guest.hook, guest.selected)).chain(own)
+}
+
+#[inline]
+fn is_vetoed<'a>(parties: impl Iterator<Item = (&'a Hook, u64)> + Clone, action: &Action<'a>) -> bool {
+    let allowed = parties.clone().all(|(hook, selected)| {
+        let mut vetoers = hook.stack.0.each(selected & hook.stack.0.vetoers);
+        vetoers.all(|(_, handler)| handler.allows(&action.for_hook(hook)))
+    });
+    if allowed || action.site.skippable == Skippable::No {
         return false;
     }
-    action.sink.skipped(action);
-    stack.each(selected).for_each(|(_, handler)| handler.skipped(action));
+    for (hook, selected) in parties {
+        let action = action.for_hook(hook);
+        action.sink.skipped(&action);
+        hook.stack.0.each(selected).for_each(|(_, handler)| handler.skipped(&action));
+    }
     true
 }

@@ -109,17 +109,19 @@ impl Scope {
     }
 
     /// Numbers a new action. Its parent is the thread's current scope, if there is one. Its run
-    /// number comes from the compilation that the host gave, except inside a repeated action.
+    /// number comes from the compilation that the host gave, except inside a repeated action. Each
+    /// `series` has numbers of its own.
     pub(crate) fn for_action(
         site: &Arc<Site>,
         unit: &Unit,
         given: Option<&Self>,
         top: &Self,
+        series: u64,
     ) -> Self {
         let parent = Self::current().unwrap_or_else(|| given.unwrap_or(top).clone());
         let in_repeat = parent.0.extra || parent.0.numbering.source.is_some();
         let numbering = given.filter(|_| !in_repeat).unwrap_or(&parent).0.numbering.clone();
-        let key = (&site.kind, &site.name, &unit.name);
+        let key = (&site.kind, &site.name, &unit.name, series);
         Self(Arc::new(Node {
             action: Some((site.clone(), unit.to_static())),
             run: numbering.next(BuildHasherDefault::<DefaultHasher>::new().hash_one(key)),

@@ -1,3 +1,4 @@
+use super::guests::{Guest, Guests};
 use super::handout::Following;
 use crate::{Abilities, Action, Bookkeeping, Error, Handler, Hook, Scope, Sink, Site};
 use crate::{UnitKind, Wishes};
@@ -19,6 +20,7 @@ pub(crate) struct Shared {
     pub listeners: u64,
     pub followers: u64,
     pub following: Following,
+    pub guests: Guests,
     wishes: Wishes,
     pub top: Scope,
     finished: AtomicBool,
@@ -43,6 +45,7 @@ impl Shared {
 pub struct StackBuilder {
     handlers: Vec<Box<dyn Handler>>,
     sink: Option<Arc<dyn Sink>>,
+    welcomes_guests: bool,
 }
 
 /// The sink where the host gave none. It drops numbers and prints warnings.
@@ -53,6 +56,16 @@ impl Sink for WarningsOnly {
         use std::io::Write;
         let _ = writeln!(std::io::stderr(), "actprof: warning: {message}");
     }
+}
+
+fn both(mut wishes: Wishes, more: Wishes) -> Wishes {
+    wishes.records |= more.records;
+    wishes.ir |= more.ir;
+    wishes.text |= more.text;
+    if more.unit != UnitKind::Function {
+        wishes.unit = more.unit;
+    }
+    wishes
 }
 
 impl StackBuilder {
@@ -72,9 +85,15 @@ impl StackBuilder {
         Self { sink: Some(sink), ..self }
     }
 
+    /// Lets other stacks [join](Stack::receive) this one for a while. Each action then costs a few
+    /// more instructions.
+    pub fn welcome_guests(self) -> Self {
+        Self { welcomes_guests: true, ..self }
+    }
+
     /// Makes the stack. Handlers past [`MAX_HANDLERS`] are left out with a warning.
     pub fn build(self) -> Stack {
-        let Self { mut handlers, sink } = self;
+        let Self { mut handlers, sink, welcomes_guests } = self;
         let sink = sink.unwrap_or_else(|| Arc::new(WarningsOnly));
         if handlers.len() > MAX_HANDLERS {
             sink.warn(&format!("a stack holds {MAX_HANDLERS} handlers; the rest are left out"));
@@ -89,12 +108,7 @@ impl StackBuilder {
         let (mut wishes, mut listeners) = (Wishes::default(), 0);
         for (index, own) in handlers.iter().map(|handler| handler.wishes()).enumerate() {
             listeners |= u64::from(own.records) << index;
-            wishes.records |= own.records;
-            wishes.ir |= own.ir;
-            wishes.text |= own.text;
-            if own.unit != UnitKind::Function {
-                wishes.unit = own.unit;
-            }
+            wishes = both(wishes, own);
         }
         Stack(Arc::new(Shared {
             handlers,
@@ -104,6 +118,7 @@ impl StackBuilder {
             listeners,
             followers,
             following: Following::default(),
+            guests: Guests::new(welcomes_guests),
             wishes,
             top,
             finished,
@@ -114,13 +129,23 @@ impl StackBuilder {
 /// While this guard lives, the handlers do not measure its thread. [`Stack::pause`] makes one.
 #[must_use]
 pub struct Pause<'a> {
-    handlers: &'a [Box<dyn Handler>],
+    stack: &'a Shared,
+    guests: Option<Arc<[Arc<Guest>]>>,
     _bookkeeping: Bookkeeping,
+}
+
+/// Outermost first.
+fn handlers_of<'a>(
+    stack: &'a Shared,
+    guests: Option<&'a [Arc<Guest>]>,
+) -> impl DoubleEndedIterator<Item = &'a Box<dyn Handler>> {
+    let of_guests = guests.into_iter().flatten().flat_map(|guest| &guest.stack.0.handlers);
+    of_guests.chain(&stack.handlers)
 }
 
 impl Drop for Pause<'_> {
     fn drop(&mut self) {
-        self.handlers.iter().for_each(|handler| handler.resume());
+        handlers_of(self.stack, self.guests.as_deref()).for_each(|handler| handler.resume());
     }
 }
 
@@ -133,30 +158,40 @@ impl Stack {
     /// Asks every handler about `site`, and returns the answers for the host to keep.
     pub fn hook(&self, site: Site) -> Hook {
         let _pause = self.pause();
-        Hook::new(self.clone(), site)
+        Hook::new(self.clone(), Arc::new(site))
     }
 
     /// Asks the handlers not to measure this thread until the guard is dropped.
     pub fn pause(&self) -> Pause<'_> {
         let _bookkeeping = Bookkeeping::start();
-        self.0.handlers.iter().rev().for_each(|handler| handler.pause());
-        Pause { handlers: &self.0.handlers, _bookkeeping }
+        let guests = self.0.guests.now();
+        handlers_of(&self.0, guests.as_deref()).rev().for_each(|handler| handler.pause());
+        Pause { stack: &self.0, guests, _bookkeeping }
     }
 
-    /// Whether there are no handlers.
+    /// Whether there are no handlers, and no guest can bring any.
     pub fn is_empty(&self) -> bool {
-        self.0.handlers.is_empty()
+        self.0.handlers.is_empty() && !self.0.guests.are_welcome
     }
 
     /// What the handlers need from the host.
     pub fn needs(&self) -> Abilities {
-        Abilities { skip: self.0.vetoers != 0, repeat: self.0.repeaters != 0 }
+        let guests = self.0.guests.now();
+        let all = || guests.iter().flat_map(|all| all.iter()).map(|guest| &guest.stack).chain([self]);
+        let (skip, repeat) = (all().any(|at| at.0.vetoers != 0), all().any(|at| at.0.repeaters != 0));
+        Abilities { skip, repeat }
+    }
+
+    /// Whether a handler would like to see IR, or a guest that is yet to come might.
+    pub fn may_wish_ir(&self) -> bool {
+        self.0.wishes.ir || self.0.guests.are_welcome
     }
 
     /// What any of the handlers would like.
     #[inline]
     pub fn wishes(&self) -> Wishes {
-        self.0.wishes
+        let with = |wishes, guest: &Arc<Guest>| both(wishes, guest.stack.0.wishes);
+        self.0.guests.now().map_or(self.0.wishes, |all| all.iter().fold(self.0.wishes, with))
     }
 
     #[cold]

@@ -13,7 +13,7 @@ pub(crate) const ANY_CHARACTER: char = '\u{ffff}';
 pub(crate) type Glob = WildMatchPattern<ANY_TEXT, ANY_CHARACTER>;
 
 /// The kinds that `*:` leaves out, because they have so many actions.
-const NAMED_KINDS: [&str; 2] = ["fn", "fold"];
+const NAMED_KINDS: [&str; 3] = ["fn", "fold", "py"];
 
 fn has_wildcard(glob: &Glob) -> bool {
     glob.pattern_chars().iter().any(|character| [ANY_TEXT, ANY_CHARACTER].contains(character))
@@ -106,6 +106,14 @@ impl Selector {
     /// Whether the selector needs the host to dispatch this site's actions.
     pub fn reaches(&self, site: &Site) -> bool {
         self.needed_steps().any(|step| step.matches_site(site))
+    }
+
+    /// For each of its steps that reaches actions of this kind, the name, if that is spelt out.
+    pub fn literal_names(&self, kind: &str) -> impl Iterator<Item = Option<String>> {
+        self.needed_steps().filter(move |step| step.matches_kind(kind)).map(|step| match &step.name {
+            Name::Glob(glob) if !has_wildcard(glob) => Some(glob.pattern()),
+            _ => None,
+        })
     }
 
     /// Whether it ends in `@unit`.

@@ -3,7 +3,7 @@
 use crate::{Host, HostCopy, Loaded, Runtime, Use, Want, code};
 use actprof_core::{Bookkeeping, Stack};
 use actprof_patch::{Function, Intercept, Prologue, Segments, redirect};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -44,12 +44,18 @@ pub unsafe fn attach(runtime: &'static Runtime, hosts: &[&'static Host], files: 
     let _bookkeeping = Bookkeeping::start();
     for copy in hosts.iter().flat_map(|host| HostCopy::all(host, files)) {
         if let Some(obstacle) = copy.obstacle() {
-            (runtime.stack)().sink().note("loss", &obstacle);
+            note_unattached(runtime, copy.path(), &obstacle);
         } else if !copy.is_attached() {
             let library = &*Box::leak(Box::new(Library::new(runtime, &copy)));
             library.checked((library.host.attach)(library));
         }
     }
+}
+
+/// The result keeps the file's name, by which the user can have a gate go on without it.
+fn note_unattached(runtime: &Runtime, path: &Path, message: &str) {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    (runtime.stack)().sink().note("unattached", &format!("{name}\n{message}"));
 }
 
 impl Library {
@@ -103,7 +109,7 @@ impl Library {
     }
 
     /// The file at its heart.
-    pub fn path(&self) -> &std::path::Path {
+    pub fn path(&self) -> &Path {
         &self.path
     }
 
@@ -156,7 +162,7 @@ impl Library {
                 self.host.title,
                 self.path.display()
             );
-            (self.runtime.stack)().sink().note("loss", &message);
+            note_unattached(self.runtime, &self.path, &message);
         }
     }
 

@@ -107,10 +107,7 @@ impl Cache {
 impl Spellings {
     fn of(symbol: &[u8]) -> Rc<Self> {
         let text = String::from_utf8_lossy(symbol).into_owned();
-        let unit = match is_mangled(symbol)
-            .then(|| demangle(&text, cpp_demangle::DemangleOptions::new()))
-            .flatten()
-        {
+        let unit = match actprof_demangle::signature(&text) {
             Some(name) => Unit { name: name.into(), symbol: Some(text.into()) },
             None => Unit { name: text.into(), symbol: None },
         };
@@ -120,35 +117,5 @@ impl Spellings {
 
 /// What a function is called: its demangled symbol without parameters, or else the symbol.
 pub fn function_name(symbol: &str) -> String {
-    let name = is_mangled(symbol.as_bytes())
-        .then(|| demangle(symbol, cpp_demangle::DemangleOptions::new().no_params()));
-    name.flatten().unwrap_or_else(|| symbol.into())
-}
-
-fn demangle(symbol: &str, options: cpp_demangle::DemangleOptions) -> Option<String> {
-    let mut name = Bounded(String::new());
-    // Rust's older scheme is also valid C++, so Rust goes first. It ends in a hash, as C++ does not.
-    match rustc_demangle::try_demangle(symbol) {
-        Ok(rust) if symbol.starts_with("_R") || symbol.contains("17h") => {
-            write!(name, "{rust:#}").ok()?
-        }
-        _ => {
-            let options = options.no_return_type();
-            cpp_demangle::Symbol::new(symbol)
-                .ok()?
-                .structured_demangle(&mut name, &options)
-                .ok()?;
-        }
-    }
-    Some(name.0)
-}
-
-/// Gives up on a name past [`MAX_DEMANGLED_BYTES`].
-struct Bounded(String);
-
-impl Write for Bounded {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() <= MAX_DEMANGLED_BYTES { Ok(()) } else { Err(fmt::Error) }
-    }
+    actprof_demangle::name(symbol).unwrap_or_else(|| symbol.into())
 }

@@ -3,6 +3,7 @@
 //! They begin in one call and end in another, so they share one list of open actions for each
 //! thread. This crate must never know a handler, or how a pass manager works.
 
+mod listed;
 // Without symbols, only the process is ever listed.
 #[cfg_attr(not(feature = "symbols"), allow(dead_code))]
 mod open;
@@ -21,6 +22,7 @@ mod symbols {
     }
 }
 
+pub use listed::{begin_listed, end_listed};
 pub use open::{Counted, begin_process, end_all, set_input};
 
 /// The kind of the action around all that a compiler's process does.

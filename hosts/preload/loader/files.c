@@ -101,11 +101,13 @@ static void add_to_batch(const struct loaded *file, bool is_program) {
   }
 }
 
+/* How many files have been looked at, and the dynamic linker's counts at that time. */
+static size_t seen;
+static unsigned long long additions, removals;
+
 /* Fills the batch from the files that have arrived since the last call. Returns whether it is full,
  * so that the rest are left for the next call. */
 static bool gather(void) {
-  static size_t seen;
-  static unsigned long long additions, removals;
   batch.count = batch.text_size = 0;
   struct loaded file = {0};
   dl_iterate_phdr(describe, &file);
@@ -147,6 +149,24 @@ static void look_for_hosts(bool is_late) {
   is_watching = true;
 }
 
+/* For a block of a Python program, which may have loaded the loader only now, or want more. */
+EXPORT void actprof_loader_look_again(void) {
+  static bool has_started;
+  /* The count of additions must differ from the last, or nothing would be gathered. */
+  seen = additions = 0;
+  if (!has_started)
+    is_watching = has_started = true;
+  look_for_hosts(false);
+}
+
+static void start_runtime(void) {
+  enum { ABI = 1 };
+  typedef int start_function(unsigned abi, const char *flags);
+  start_function *start = (start_function *)runtime_function("actprof_start");
+  if (start)
+    start(ABI, NULL);
+}
+
 /* glibc hands constructors the arguments of main. */
 __attribute__((constructor)) static void start(int argc, char **argv) {
   const char *flags = getenv("ACTPROF");
@@ -157,6 +177,9 @@ __attribute__((constructor)) static void start(int argc, char **argv) {
   bool has_more = gather();
   restart_under_wrapper(batch.role, argc, argv);
   attach_to_all(has_more, false);
+  bool is_python = watch_for_python();
+  if (argc > 0 && is_selected_program(argv[0], is_python))
+    start_runtime();
   errno = saved_errno;
   is_watching = true;
 }

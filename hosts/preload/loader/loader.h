@@ -41,6 +41,15 @@ const char *function_selectors(void);
  * is none. One that is not in the cache is made only if `is_wanted`. */
 size_t read_survey(const char *file, bool is_wanted, char *buffer, size_t capacity);
 
+/* A function of the runtime, which is loaded for that. Null if there is none. */
+void *runtime_function(const char *name);
+
+/* Has a Python interpreter start the runtime before its program. Returns whether this is one. */
+bool watch_for_python(void);
+
+/* Whether this program gets a `process` action though it may hold no compiler. */
+bool is_selected_program(const char *started_as, bool is_python);
+
 /* Hands files to the runtime, which is loaded for that. `is_late` says that
  * their code may have run already. */
 void attach_to(const struct host_file *files, size_t count, enum role role, bool is_late);

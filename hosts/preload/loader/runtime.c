@@ -43,33 +43,38 @@ bool beside_loader(char path[PATH_MAX], const char *name) {
 typedef void attach_function(const struct host_file *files, size_t count, bool is_compiler,
                              bool is_late);
 
-static attach_function *load_runtime(void) {
+static void *load_runtime(void) {
   /* A compiler that links the runtime must not get a second one. */
   void *runtime = dlopen(RUNTIME_NAME, RTLD_NOW | RTLD_NOLOAD);
   char path[PATH_MAX];
   if (!runtime && beside_loader(path, RUNTIME_NAME))
     runtime = dlopen(path, RTLD_NOW);
-  if (!runtime) {
+  if (!runtime)
     dprintf(STDERR_FILENO, "actprof: warning: nothing is profiled: %s\n", dlerror());
-    return NULL;
-  }
-  attach_function *attach = (attach_function *)dlsym(runtime, "actprof_attach_files");
-  if (!attach)
+  else if (!dlsym(runtime, "actprof_attach_files"))
     dprintf(STDERR_FILENO, "actprof: note: this compiler links an older actprof, so only the "
                            "actions that it dispatches itself are seen; link it again with the "
                            "files of `actprof sdk` to see the rest\n");
-  return attach;
+  return runtime;
+}
+
+void *runtime_function(const char *name) {
+  static bool has_tried;
+  static void *runtime;
+  if (!has_tried) {
+    has_tried = true;
+    runtime = load_runtime();
+  }
+  void *function = runtime ? dlsym(runtime, name) : NULL;
+  /* The compiler must not find an error of ours. */
+  dlerror();
+  return function;
 }
 
 void attach_to(const struct host_file *files, size_t count, enum role role, bool is_late) {
-  static bool has_tried;
-  static attach_function *attach;
   if (count == 0)
     return;
-  if (!has_tried) {
-    has_tried = true;
-    attach = load_runtime();
-  }
+  attach_function *attach = (attach_function *)runtime_function("actprof_attach_files");
   if (attach)
     attach(files, count, role != ROLE_NONE, is_late);
   /* The compiler must not find an error of ours. */

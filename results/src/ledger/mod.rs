@@ -45,6 +45,8 @@ mod topic {
     pub const FILE: &str = "input file";
     /// For a host to name an input that is no file, such as a kernel.
     pub const INPUT: &str = "input";
+    /// The input of its parent's that a child process works for.
+    pub const PART_OF: &str = "part of";
 }
 
 /// Once a ledger has this size, later units are summed, which leaves room for a row of every name.
@@ -110,6 +112,8 @@ mod row {
     pub const THREAD: usize = 2;
     /// The text nodes of the kind and of the name, in the word's high and low half.
     pub const KIND_AND_NAME: usize = 3;
+    /// The text node of the unit in the low half. The high half has that of the row's input, or 0 if
+    /// that is the input of the process.
     pub const UNIT: usize = 4;
     pub const RUNS: usize = 5;
     pub const SKIPPED: usize = 6;

@@ -53,7 +53,7 @@ pub fn read_ledgers_by_input(dir: &Path, exited: Option<u32>) -> io::Result<(Gat
         match Arena::open(&path) {
             Ok(arena) => {
                 let process = Reader::new(arena).gather(&mut gathered.report, exited, is_dismissed);
-                parts.push(process.add_to(&mut gathered, &mut coverage, &runs_dir));
+                parts.extend(process.add_to(&mut gathered, &mut coverage, &runs_dir));
             }
             Err(error) => {
                 gathered.report.processes += 1;
@@ -95,7 +95,8 @@ pub fn read_sources(dir: &Path) -> Sources {
     let runs_dir = std::env::current_dir().unwrap_or_default();
     let source = |path: &Path| {
         let notes = Reader::new(Arena::open(path).ok()?).notes();
-        let inputs = Process { rows: vec![], notes }.take_inputs(&runs_dir);
+        let mut process = Process { notes, ..Process::default() };
+        let inputs = process.notes.remove(topic::PART_OF).unwrap_or_else(|| process.take_inputs(&runs_dir));
         Some((sources::origin(path)?, inputs::together(&inputs).into()))
     };
     Sources(files(dir, EXTENSION).unwrap_or_default().iter().filter_map(|at| source(at)).collect())
@@ -104,7 +105,8 @@ pub fn read_sources(dir: &Path) -> Sources {
 /// What one ledger holds.
 #[derive(Default)]
 struct Process {
-    rows: Vec<Row>,
+    /// By the input that a host has named, with `None` for that of the process.
+    rows: BTreeMap<Option<Text>, Vec<Row>>,
     notes: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -120,21 +122,23 @@ impl Process {
         inputs
     }
 
-    fn add_to(mut self, gathered: &mut Gathered, coverage: &mut Coverage, runs_dir: &Path) -> Part {
-        let inputs = self.take_inputs(runs_dir);
+    /// The coverage is by command line, so the inputs that a host names are no part of it.
+    fn add_to(mut self, gathered: &mut Gathered, coverage: &mut Coverage, runs_dir: &Path) -> Vec<Part> {
+        let (inputs, part_of) = (self.take_inputs(runs_dir), self.notes.remove(topic::PART_OF));
+        let own = Text::from(inputs::together(part_of.as_ref().unwrap_or(&inputs)));
         let programs = self.notes.remove(topic::PROGRAM).unwrap_or_default();
         let mut compiles = Compiles { programs, processes: 1, ..Compiles::default() };
         for metric in self.notes.remove(Report::UNMEASURED).unwrap_or_default() {
             compiles.metrics.insert(metric, 0);
         }
-        let part = Part::new(Some(inputs::together(&inputs).into()), &self.rows);
-        for input in inputs {
+        for input in inputs.into_iter().filter(|_| part_of.is_none()) {
             add_process(coverage.entry(input).or_default(), &compiles);
         }
         for (topic, texts) in self.notes {
             gathered.notes.entry(topic).or_default().extend(texts);
         }
-        part
+        let part = |(input, rows): (Option<Text>, Vec<Row>)| Part::new(input.or(Some(own.clone())), &rows);
+        self.rows.into_iter().map(part).collect()
     }
 }
 
@@ -197,7 +201,7 @@ impl Reader {
     fn key(&mut self, row: usize) -> Unfinished {
         let names = self.get(row + row::KIND_AND_NAME);
         let (kind, name) = (self.text(names >> 32), self.text(names & u64::from(u32::MAX)));
-        Unfinished { kind, name, unit: self.text_at(row + row::UNIT) }
+        Unfinished { kind, name, unit: self.text(self.get(row + row::UNIT) & u64::from(u32::MAX)) }
     }
 
     fn open_actions(&mut self, thread: usize) -> Vec<Unfinished> {
@@ -251,7 +255,8 @@ impl Reader {
         exited: Option<u32>,
         is_dismissed: impl Fn(u32) -> bool,
     ) -> Process {
-        let (mut rows, notes) = (vec![], self.notes());
+        let (mut rows, notes) = (BTreeMap::from([(None, vec![])]), self.notes());
+        let mut rows_read = 0;
         let processes = self.list(root::PROCESSES);
         report.processes += processes.len().max(1) as u64;
         let cut_short = processes.iter().filter(|&&node| self.get(node + process::FINISHED) == 0);
@@ -285,8 +290,11 @@ impl Reader {
                 // A thread that did only pieces of an action's work has numbers and no runs.
                 let is_used = row.runs | row.skipped | row.repeats > 0
                     || row.metrics.names().next().is_some();
-                rows.extend(is_used.then_some(row));
-                self.limit_memory(rows.len());
+                let input = self.get(sibling - row::SIBLING + row::UNIT) >> 32;
+                let input = (input != 0).then(|| self.text(input));
+                rows.entry(input).or_default().extend(is_used.then_some(row));
+                rows_read += 1;
+                self.limit_memory(rows_read);
             }
         }
         if let Some(cause) = self.arena.loss() {
@@ -294,7 +302,7 @@ impl Reader {
         }
         // All threads of a process have the same handlers, so a metric that one thread's row lacks
         // was not selected there, and the sum is not partial.
-        combine(&mut rows, |_, _| {});
+        rows.values_mut().for_each(|rows| combine(rows, |_, _| {}));
         Process { rows, notes }
     }
 }

@@ -66,6 +66,12 @@ pub trait Plugin: Sync {
         Ok(())
     }
 
+    /// Whether it can do nothing with these settings unless [`launch`](Self::launch) has run, and
+    /// [`install`](Self::install) would not say so by failing.
+    fn needs_launcher(&self, settings: &Settings) -> bool {
+        self.flag().role == Role::Valgrind || self.flag().follows_no_child
+    }
+
     /// Prepares the compiler's start. An error stops the run before the compiler starts.
     fn launch(&self, setup: &Setup, launch: &mut Launch) -> Result<()> {
         Ok(())

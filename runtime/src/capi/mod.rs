@@ -5,6 +5,8 @@ mod action;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod attach;
 mod claim;
+#[cfg(target_os = "linux")]
+mod python;
 mod site;
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]

@@ -39,7 +39,7 @@ pub unsafe extern "C" fn actprof_site_get(
     let texts = texts.map(|bytes| &*Box::leak(Box::<[u8]>::from(bytes)));
     let hook = contain(None, || Some(crate::stack().hook(describe((texts, skippable)))));
     let site = Box::leak(Box::new(CSite {
-        watched: hook.as_ref().is_some_and(Hook::is_watched).into(),
+        watched: hook.as_ref().is_some_and(Hook::may_be_watched).into(),
         skippable,
         texts: texts.map(|bytes| Text { data: bytes.as_ptr(), size: bytes.len() }),
         hook,

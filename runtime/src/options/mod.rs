@@ -126,6 +126,13 @@ impl Options {
         Self::from_words(self.words().into_iter().chain(more.iter().map(Into::into)))
     }
 
+    /// These options without some handler flags and their settings.
+    pub(crate) fn without(&self, flags: &[&str]) -> Result<Self> {
+        let kept = declared().filter(|declared| !flags.contains(&declared.flag));
+        let words = kept.flat_map(|declared| self.words_of(declared)).map(OsString::from);
+        Self::from_words(["--output".into(), self.dir().into()].into_iter().chain(words))
+    }
+
     /// Whether any handler flag was given.
     pub fn has_handlers(&self) -> bool {
         self.plugins().any(|plugin| !plugin.selectors(&self.settings).is_empty())

@@ -20,6 +20,10 @@ impl<P: Plugin> Plugin for Inside<P> {
         self.0.check(settings)
     }
 
+    fn needs_launcher(&self, settings: &Settings) -> bool {
+        self.0.needs_launcher(settings)
+    }
+
     fn install(&self, setup: &Setup, handlers: &mut Handlers) -> Result<()> {
         self.0.install(setup, handlers)
     }

@@ -10,7 +10,7 @@ mod unit;
 use actprof_core::Metric;
 use actprof_plugin::Plugin;
 
-pub(crate) use count::Count;
+pub(crate) use count::{Count, CountPlugin};
 
 #[cfg(actprof_library)]
 use inside::Inside as entry;
@@ -33,7 +33,7 @@ plugins! {
     unit::UnitPlugin,
     skip::SkipPlugin,
     actprof_repeat::plugin::RepeatPlugin,
-    count::CountPlugin,
+    CountPlugin,
     actprof_dump::plugin::DumpPlugin,
     actprof_size::plugin::SizePlugin,
     actprof_breakpoint::plugin::BreakPlugin,

@@ -125,7 +125,7 @@ impl AddPass {
             // SAFETY: a machine pass has these slots, and more after them.
             bodies =
                 legacy::MACHINE_SLOTS.map(|later| unsafe { method(pass, run_slot + later) }).into();
-            if let Some(index) = own_body(llvm, run_slot, &bodies).filter(|_| stack.wishes().ir) {
+            if let Some(index) = own_body(llvm, run_slot, &bodies).filter(|_| stack.may_wish_ir()) {
                 let stub = Stub::new(&machine::Work, bodies[index]).map_err(refusal)?;
                 pending.insert(slot + 8 * legacy::MACHINE_SLOTS[index], stub);
             }

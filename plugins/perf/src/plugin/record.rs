@@ -176,6 +176,10 @@ impl Plugin for PerfPlugin {
         profiler(settings).map(drop)
     }
 
+    fn needs_launcher(&self, settings: &Settings) -> bool {
+        !settings.has(CONTROL)
+    }
+
     fn launch(&self, setup: &Setup, launch: &mut Launch) -> Result<()> {
         match profiler(setup.settings)? {
             Profiler::User { .. } => {

@@ -1,9 +1,10 @@
 //! Turns logs of raw samples into a profile.
 
 use super::modules::{self, Binary, Module, Unwinder};
+use super::perf_map::PerfMap;
 use super::record::{self, Entry, Retry, Sample};
 use super::symbols;
-use super::unwind::{Cache, End, Walk};
+use super::unwind::{Boundary, Cache, End, MAX_FRAMES, Walk};
 use crate::profile::{Frame, Profile, Stack, TRUNCATED, Weight};
 use actprof_arena::LogReader;
 use actprof_stacks::{Function, Text};
@@ -16,6 +17,10 @@ use std::sync::Arc;
 
 /// An index into [`Collector::binaries`] and an address in that file. `None` for code in no file.
 type Place = Option<(usize, u64)>;
+
+/// Stands for the binary in the place of a function that a perf map names. The address is then its
+/// number in [`Collector::mapped`].
+const MAPPED: usize = usize::MAX;
 
 #[derive(PartialEq, Eq, Hash)]
 struct RawStack {
@@ -41,6 +46,7 @@ struct Collector {
     /// That of the log which is being read.
     input: Option<Text>,
     binaries: FxHashMap<Binary, usize>,
+    mapped: FxHashMap<String, u64>,
     stacks: FxHashMap<RawStack, Weight>,
 }
 
@@ -59,7 +65,7 @@ pub fn collect_by_input(
     for path in actprof_arena::files(raw, record::EXTENSION)? {
         collector.input = input_of(&path);
         match LogReader::open(&path) {
-            Ok(log) => collector.read(&log),
+            Ok(log) => collector.read(&log, &path),
             Err(error) => {
                 collector.profile.problems.insert(format!("a process's samples are lost: {error}"));
             }
@@ -69,7 +75,7 @@ pub fn collect_by_input(
 }
 
 impl Collector {
-    fn read(&mut self, log: &LogReader) {
+    fn read(&mut self, log: &LogReader, path: &Path) {
         let mut tables = FxHashMap::<u64, Table>::default();
         let mut reloads = FxHashMap::default();
         log.for_each(|record| match record::read(&record) {
@@ -91,11 +97,13 @@ impl Collector {
             }
         }
         let (empty, mut cache) = (Table::default(), Cache::new_in());
+        let mut maps = FxHashMap::default();
         log.for_each(|record| {
             if let Some(Entry::Sample(sample)) = record::read(&record) {
                 let before = tables.get(&sample.header.snapshot).unwrap_or(&empty);
                 let after = reloads.get(&sample.header.span).and_then(|id| tables.get(id));
-                self.add(&sample, before, after, &mut cache);
+                let map = maps.entry(sample.pid).or_insert_with(|| PerfMap::of(sample.pid, path));
+                self.add(&sample, before, after, map, &mut cache);
             }
         });
         self.profile.lost += log.lost();
@@ -106,10 +114,10 @@ impl Collector {
         }
     }
 
-    fn add(&mut self, sample: &Sample, before: &Table, after: Option<&Table>, cache: &mut Cache) {
+    fn add(&mut self, sample: &Sample, before: &Table, after: Option<&Table>, map: &PerfMap, cache: &mut Cache) {
         let (mut addresses, mut complete) = (sample.frames.to_vec(), sample.header.complete);
         if let Some(retry) = &sample.retry {
-            let (again, end) = after.unwrap_or(before).walk(retry, cache);
+            let (again, end) = after.unwrap_or(before).walk(retry, map, cache);
             complete = end == End::Complete;
             if complete || again.len() > addresses.len() {
                 addresses = again;
@@ -118,6 +126,10 @@ impl Collector {
         let place = |address| match (before.place(address), after.and_then(|t| t.place(address))) {
             // One library took another's place, and the sample may be from either.
             (Some(old), Some(new)) if old != new => None,
+            (None, None) => {
+                let next = self.mapped.len() as u64;
+                Some((MAPPED, *self.mapped.entry(map.name(address)?.into()).or_insert(next)))
+            }
             (old, new) => old.or(new),
         };
         let places = addresses.into_iter().map(place).collect();
@@ -132,7 +144,7 @@ impl Collector {
     fn name_places(&mut self) -> FxHashMap<(usize, u64), Arc<Frame>> {
         let mut wanted = vec![FxHashSet::default(); self.binaries.len()];
         for &(binary, address) in self.stacks.keys().flat_map(|s| &s.places).flatten() {
-            wanted[binary].insert(address);
+            wanted.get_mut(binary).map(|addresses| addresses.insert(address));
         }
         let (mut names, mut distinct) = (FxHashMap::default(), BTreeSet::<Arc<Frame>>::new());
         for (binary, &index) in self.binaries.iter().filter(|entry| !wanted[*entry.1].is_empty()) {
@@ -156,6 +168,8 @@ impl Collector {
             });
             names.extend(addresses.iter().map(|&address| (index, address)).zip(frames));
         }
+        let frame = |name| Arc::new(Frame(vec![Function::new(name, "")]));
+        names.extend(self.mapped.iter().map(|(name, &number)| ((MAPPED, number), frame(name))));
         names
     }
 
@@ -198,8 +212,8 @@ impl Table {
         Some((self.binaries[index], address.wrapping_sub(self.modules[index].bias)))
     }
 
-    /// Through code that is in no file, it follows frame pointers.
-    fn walk(&self, retry: &Retry, cache: &mut Cache) -> (Vec<u64>, End) {
+    /// Through code that is in no file, it follows frame pointers, which Python's trampolines lack.
+    fn walk(&self, retry: &Retry, map: &PerfMap, cache: &mut Cache) -> (Vec<u64>, End) {
         let unwinder = self.unwinder.get_or_init(|| {
             let mut unwinder = Unwinder::new();
             let tables =
@@ -210,7 +224,22 @@ impl Table {
         let (&Retry { at, boundary, stack }, mut addresses) = (retry, vec![]);
         let read = |address: u64| stack.get(address.checked_sub(at.sp)? as usize / 8).copied();
         let mut walk = Walk { unwinder, cache, read, at, returned: false };
-        let end = walk.trace(boundary, |_| true, &mut addresses);
-        (addresses, end)
+        loop {
+            let end = walk.trace(boundary, |at| !map.is_trampoline(at), &mut addresses);
+            let address = walk.at.ip.saturating_sub(1);
+            if end != End::Lost || !walk.returned || !map.is_trampoline(address) {
+                return (addresses, end);
+            }
+            if walk.step_over_trampoline().is_none() || addresses.len() >= MAX_FRAMES {
+                return (addresses, End::TooDeep);
+            }
+            addresses.push(address);
+            let place = [walk.at.sp, walk.at.ip];
+            match boundary {
+                Boundary::Hint(hint) if walk.at.sp <= hint => {}
+                Boundary::Callers(all) if !all.contains(&place) => {}
+                _ => return (addresses, End::Complete),
+            }
+        }
     }
 }

@@ -13,6 +13,8 @@ mod index;
 mod loader;
 mod modules;
 #[cfg(feature = "profile")]
+mod perf_map;
+#[cfg(feature = "profile")]
 mod proto;
 mod record;
 mod recorder;

@@ -51,6 +51,8 @@ pub struct Header {
 
 pub struct Sample<'a> {
     pub header: Header,
+    /// A forked child writes to its parent's log. An earlier release left this 0.
+    pub pid: u32,
     /// What [`push_name`] wrote: the kind, name and unit of each open action.
     pub names: &'a [u8],
     pub frames: &'a [u64],
@@ -105,6 +107,7 @@ impl Header {
         let Self { snapshot, span, nanoseconds, dropped, from_timer, complete } = *self;
         let frames = (words.len() - HEADER_WORDS) as u64;
         let [timer, complete] = [from_timer, complete].map(u64::from);
+        let timer = timer | u64::from(std::process::id()) << 32;
         let header = [SAMPLE, snapshot, span, nanoseconds, dropped, timer, complete, frames];
         words[..HEADER_WORDS].copy_from_slice(&header);
     }
@@ -146,10 +149,10 @@ pub fn read<'a>(record: &Record<'a>) -> Option<Entry<'a>> {
         [SAMPLE, snapshot, span, nanoseconds, dropped, timer, complete, frames, ..] => {
             let (frames, tail) =
                 record.numbers[HEADER_WORDS..].split_at_checked(frames as usize)?;
-            let (from_timer, complete) = (timer != 0, complete != 0);
+            let (pid, from_timer, complete) = ((timer >> 32) as u32, timer & 1 != 0, complete != 0);
             let header = Header { snapshot, span, nanoseconds, dropped, from_timer, complete };
             let retry = read_retry(tail);
-            Entry::Sample(Sample { header, names: record.bytes, frames, retry })
+            Entry::Sample(Sample { header, pid, names: record.bytes, frames, retry })
         }
         _ => return None,
     })

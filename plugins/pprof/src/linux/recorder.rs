@@ -88,8 +88,8 @@ impl Recorder {
             && let Some(read) = self.stack.above(here.sp)
         {
             let (unwinder, cache) = (&self.snapshot.unwinder, &mut self.cache);
-            self.callers
-                .extend(Walk { unwinder, cache, read, at: here, returned: false }.callers());
+            let walk = Walk { unwinder, cache, read, at: here, returned: false };
+            self.callers.extend(walk.callers(|ip| modules::find(&self.snapshot.modules, ip).is_some()));
         }
     }
 

@@ -56,9 +56,27 @@ impl<Read: Fn(u64) -> Option<u64>> Walk<'_, Read> {
         Some(())
     }
 
-    /// The frames for a [`Boundary::Callers`].
-    pub fn callers(mut self) -> impl Iterator<Item = [u64; 2]> {
-        std::iter::from_fn(move || self.step().map(|()| [self.at.sp, self.at.ip])).take(MAX_CALLERS)
+    /// Moves to the caller of one of Python's trampolines. Such a frame has one word besides its
+    /// return address, which in some versions is the saved frame pointer.
+    pub fn step_over_trampoline(&mut self) -> Option<()> {
+        let Registers { sp, bp, .. } = self.at;
+        let bp = if bp == sp { (self.read)(sp)? } else { bp };
+        self.at = Registers { ip: (self.read)(sp + 8)?, sp: sp + 16, bp };
+        Some(())
+    }
+
+    /// The frames for a [`Boundary::Callers`]. Code that is in no file is taken for a trampoline if
+    /// known code is then its caller. A wrong guess only makes stacks longer.
+    pub fn callers(mut self, is_known: impl Fn(u64) -> bool) -> impl Iterator<Item = [u64; 2]> {
+        let next = move || {
+            if !is_known(self.at.ip) && (self.read)(self.at.sp + 8).is_some_and(&is_known) {
+                self.step_over_trampoline()?;
+            } else {
+                self.step()?;
+            }
+            Some([self.at.sp, self.at.ip])
+        };
+        std::iter::from_fn(next).take(MAX_CALLERS)
     }
 
     /// Appends an address in each frame, innermost first, and at most [`MAX_FRAMES`] of them.

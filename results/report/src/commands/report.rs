@@ -4,7 +4,7 @@ use crate::native::ranking::Scope;
 use crate::native::{self, Native};
 use crate::select::Select;
 use crate::view::{self, Format, Grid, Sums, Symbols, html, markdown, stacks};
-use crate::{Budgets, output};
+use crate::{Budgets, gate, output};
 use actprof_callgrind::INSTRUCTIONS;
 use actprof_results::{Report, Row, Stored};
 use actprof_stacks::SAMPLES;
@@ -43,6 +43,9 @@ pub struct Args {
     /// Also write one flamegraph of all the folders
     #[arg(long, value_name = "FILE.svg")]
     flamegraph: Option<PathBuf>,
+    /// Print only this metric's sum over the selected actions; refused unless it was measured in full
+    #[arg(long, value_name = "METRIC", conflicts_with_all = ["by", "format", "callers", "callees"])]
+    total: Option<String>,
     #[command(flatten)]
     budgets: Budgets,
 }
@@ -74,6 +77,10 @@ impl Args {
     }
 
     fn show(&self, mut stored: Stored) -> Result<()> {
+        if let Some(metric) = &self.total {
+            let (total, _) = gate::total(&stored, metric, &self.select)?;
+            return output::print(|out| writeln!(out, "{total}"));
+        }
         let scope = match (&self.callers, &self.callees) {
             (Some(symbol), _) => Scope::Callers(symbol),
             (_, Some(symbol)) => Scope::Callees(symbol),

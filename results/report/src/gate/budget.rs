@@ -67,7 +67,7 @@ impl<'a> Budget<'a> {
 
 /// A metric's amount in the selected actions, or in all without selectors, and a row for each of
 /// them. An error says why it was not measured in full.
-fn total(stored: &Stored, metric: &str, selectors: &[String]) -> Result<(i64, Vec<Row>)> {
+pub fn total(stored: &Stored, metric: &str, selectors: &[String]) -> Result<(i64, Vec<Row>)> {
     let with_counts = |mut report: Report| {
         for row in &mut report.actions {
             row.metrics.add(&"runs".into(), row.runs as i64);

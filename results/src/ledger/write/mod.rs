@@ -7,7 +7,7 @@ mod texts;
 
 use super::*;
 use actprof_arena::{Arena, explain, fork_generation, with_working_dir};
-use actprof_core::{Action, PerSite, Scope, Sink, Site, fold};
+use actprof_core::{Action, Input, PerSite, Scope, Sink, Site, fold};
 use crossbeam_utils::CachePadded;
 use recursion::Recursion;
 use std::cell::{RefCell, RefMut};
@@ -44,6 +44,9 @@ struct Local {
     /// The unit of the last action, and its text node, which is 0 while it has none.
     unit: String,
     unit_text: u64,
+    /// The text node of the thread's [`Input`], or 0, as of that many [`Input::changes`].
+    input_text: u64,
+    input_changes: u64,
     /// The row that each site had last, since a pattern is tried many times on one unit.
     recent: Box<[Recent; RECENT_SITES]>,
     recursion: Recursion,
@@ -64,7 +67,7 @@ impl Default for Local {
     fn default() -> Self {
         let (unit, recent) = (String::new(), Box::new([Recent::NONE; _]));
         let recursion = Recursion::default();
-        Self { generation: 0, node: None, depth: 0, unit, unit_text: 0, recent, recursion }
+        Self { generation: 0, node: None, depth: 0, unit, unit_text: 0, input_text: 0, input_changes: 0, recent, recursion }
     }
 }
 
@@ -114,6 +117,11 @@ impl Ledger {
     #[inline]
     fn inclusive(&self) -> &[(&'static str, &'static str)] {
         self.inclusive.get().map_or(&[], Vec::as_slice)
+    }
+
+    /// Says that all the work of this process is for an input that its parent has named.
+    pub fn work_for(&self, input: &str) {
+        self.note(topic::PART_OF, input);
     }
 
     /// Says that this process is ending in order. Async-signal-safe.

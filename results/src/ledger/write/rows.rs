@@ -8,6 +8,7 @@ impl Ledger {
         let id = action.site().id();
         let recent = local.recent[id % RECENT_SITES];
         let is_same = recent.site == id
+            && local.input_changes == Input::changes()
             && u64::from(recent.unit_text) == local.unit_text
             && local.unit == *action.unit().name;
         if is_same { Some(recent.row as usize) } else { self.look_up_row(local, thread, action) }
@@ -33,7 +34,11 @@ impl Ledger {
             local.unit_text = self.find_text(unit).unwrap_or(0);
         }
         let names = self.names_of(site)?;
-        let row = match self.find_row(thread, names, local.unit_text) {
+        if local.input_changes != Input::changes() {
+            self.follow_input(local);
+        }
+        let input = local.input_text << 32;
+        let row = match self.find_row(thread, names, input | local.unit_text) {
             Some(row) => row,
             None if self.is_full(local.unit_text == 0) => {
                 let others = self.intern(Some(thread), OTHER_UNITS)?;
@@ -46,13 +51,22 @@ impl Ledger {
                     local.unit_text = self.add_text(Some(thread), unit)?;
                     self.word(root::UNIT_COUNT)?.fetch_add(1, Relaxed);
                 }
-                self.add_row(thread, names, local.unit_text)?
+                self.add_row(thread, names, input | local.unit_text)?
             }
         };
         let unit_text = local.unit_text as u32;
         local.recent[site.id() % RECENT_SITES] =
             Recent { site: site.id(), unit_text, row: row as u32 };
         Some(row)
+    }
+
+    #[cold]
+    fn follow_input(&self, local: &mut Local) {
+        local.input_changes = Input::changes();
+        let text = Input::current().and_then(|name| self.intern(None, self.shortened(&name)));
+        if std::mem::replace(&mut local.input_text, text.unwrap_or(0)) != local.input_text {
+            local.recent.fill(Recent::NONE);
+        }
     }
 
     #[inline]
@@ -147,5 +161,5 @@ impl Ledger {
 
 #[inline]
 fn row_bucket(thread: usize, names: u64, unit: u64) -> usize {
-    root::ROW_BUCKETS + bucket([names, (thread as u64) << 32 | unit])
+    root::ROW_BUCKETS + bucket([names, (thread as u64) << 32 ^ unit])
 }

@@ -7,7 +7,7 @@ const ANY_TEXT = 0;
 const ANY_CHARACTER = 1;
 
 /** These have so many actions that no wildcard stands for them. */
-export const NAMED_KINDS = ["fn", "fold"];
+export const NAMED_KINDS = ["fn", "fold", "py"];
 
 /**
  * @param {Glob} glob
