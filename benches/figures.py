@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from attaching import attach, explained, iree
+from commits import commits
 from gating import gating
 from large import large, page
 from rig import (
@@ -274,6 +275,7 @@ TABLES: dict[str, Callable[[], Table]] = {
         large,
         page,
         gating,
+        commits,
     )
 }
 

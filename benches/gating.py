@@ -17,15 +17,15 @@ BUILDS = 11
 LOOKUP_COST = 170
 
 
-def cxx(*words: str) -> None:
+def cxx(*words: str) -> Command:
     flags = ["-std=c++17", "-O2", "-w", "-DNDEBUG", "-fPIC", "-I", llvm_config("--includedir")]
-    output(["c++", *flags, *words])
+    return ["c++", *flags, *words]
 
 
 @cache
 def glue(host: str) -> str:
     source = FIXTURES / "census_llvm.cpp" if host == "clang" else ROOT / "benches/census_mlir.cpp"
-    cxx("-c", str(source), "-o", f"{host}.o")
+    output(cxx("-c", str(source), "-o", f"{host}.o"))
     return f"{host}.o"
 
 
@@ -58,7 +58,7 @@ def trials(host: str, source: str, around: Command, builds: int) -> list[str]:
 
     def measure(name: str, macros: list[str]) -> str:
         defines = [f"-D{macro}" for macro in macros]
-        cxx("-shared", *defines, str(FIXTURES / "census.cpp"), glue(host), "-o", "census.so")
+        output(cxx("-shared", *defines, str(FIXTURES / "census.cpp"), glue(host), "-o", "census.so"))
         folder = f"{host}-{len(around)}-{name}"
         flags = ["-q", "--runs=5", "--instructions=*", "-o", folder]
         output([*around, ACTPROF, "run", *flags, "--", *command(host, source)])

@@ -1,5 +1,6 @@
 // Times a page in Chromium, and prints as JSON the milliseconds of each step in each round.
-//   node page.mjs PAGE.html
+//   node page.mjs PAGE.html [SELECTOR]
+// With a selector, it times only the opening, until that element shows.
 
 import { spawnSync } from "node:child_process";
 import { createRequire } from "node:module";
@@ -34,14 +35,16 @@ const browser = await puppeteer.launch({
   args: ["--no-sandbox"],
   pipe: true,
 });
-const times = Object.fromEntries([["Open"], ...STEPS].map(([step]) => [step, []]));
+const [, , file, awaited] = process.argv;
+const steps = awaited ? [] : STEPS;
+const times = Object.fromEntries([["Open"], ...steps].map(([step]) => [step, []]));
 for (let round = 0; round < ROUNDS; round++) {
   const tab = await browser.newPage();
   await tab.setViewport({ width: 1440, height: 1200 });
-  await tab.goto(pathToFileURL(process.argv[2]).href);
-  await tab.waitForSelector("#actions .row", { visible: true });
+  await tab.goto(pathToFileURL(file).href);
+  await tab.waitForSelector(awaited ?? "#actions .row", { visible: true });
   times.Open.push(await tab.evaluate(() => performance.now()));
-  for (const [step, query] of STEPS) times[step].push(await tab.evaluate(timeClick, query));
+  for (const [step, query] of steps) times[step].push(await tab.evaluate(timeClick, query));
   await tab.close();
 }
 await browser.close();

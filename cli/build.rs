@@ -42,7 +42,7 @@ fn main() -> Result<()> {
 
 fn build_stirrer(out: &Path) -> Result<()> {
     println!("cargo::rerun-if-changed=layout");
-    let mut cc = Command::new("cc");
+    let mut cc = cc::Build::new().opt_level(1).debug(false).try_get_compiler()?.to_command();
     cc.args(["-shared", "-fPIC", "layout/stir.c", "-o"]).arg(out.join("stir.so"));
     cc.status()?.success().then_some(()).ok_or("the C compiler could not build stir.c".into())
 }

@@ -46,7 +46,7 @@ impl Target {
     /// Runs the command, once `adjust` has had its say on the standard streams. An error means that
     /// it did not start.
     pub fn compile(&self, options: &Options, adjust: impl Fn(&mut Command)) -> Result<Compiled> {
-        self.compile_in(None, true, options, adjust)
+        self.compile_in(Layout::inherited(), true, options, adjust)
     }
 
     pub fn program(&self) -> Result<Program> {

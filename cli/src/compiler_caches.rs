@@ -11,7 +11,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 /// `off` keeps the caches out of a run that skips nothing, as a gate needs.
-const VARIABLE: &str = "ACTPROF_COMPILER_CACHES";
+pub const VARIABLE: &str = "ACTPROF_COMPILER_CACHES";
 
 /// The settings that turn a cache off.
 const SWITCHES: &[(&str, &str)] = &[

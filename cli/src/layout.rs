@@ -20,6 +20,11 @@ const PLACES: u64 = 16;
 pub struct Layout(pub u32);
 
 impl Layout {
+    /// The layout that `actprof gate` has chosen for the runs that its command starts.
+    pub fn inherited() -> Option<Self> {
+        std::env::var(VARIABLE).ok()?.parse().ok().map(Self)
+    }
+
     /// A number below `bound` that has no simple relation to those of the other layouts.
     fn pick(self, bound: u64) -> u64 {
         let mixed = u64::from(self.0).wrapping_mul(0x9e37_79b9_7f4a_7c15);

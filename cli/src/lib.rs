@@ -6,11 +6,13 @@ mod attach;
 mod commands;
 mod compile;
 mod compiler_caches;
+mod labels;
 mod layout;
 mod library;
 mod preload;
 mod process;
 mod progress;
+mod revisions;
 mod runs;
 mod scratch;
 #[allow(unsafe_code)]
@@ -64,6 +66,10 @@ enum Command {
     Report(commands::report::Args),
     /// Compare two results, and fail if an action grew past a limit
     Diff(commands::diff::Args),
+    /// Build and measure a base commit and HEAD, and fail if an action grew past a limit
+    Gate(commands::gate::Args),
+    /// Show a store's results over commits, with their steps and drift
+    History(commands::history::Args),
     /// Profile a built-in Cranelift compile, which needs no LLVM
     #[command(after_help = SELECTOR_HELP)]
     Demo(commands::demo::Args),
@@ -106,6 +112,8 @@ pub fn main() -> ExitCode {
         Command::List(args) => args.execute(),
         Command::Report(args) => args.execute(),
         Command::Diff(args) => args.execute(),
+        Command::Gate(args) => args.execute(),
+        Command::History(args) => args.execute(),
         Command::Demo(args) => args.execute(),
         Command::DemoCompiler(input) => input.execute(),
         Command::Bench(args) => args.execute(),

@@ -14,7 +14,8 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{IsTerminal, Seek, SeekFrom, stderr, stdin};
 use std::os::fd::AsFd;
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
 
 const MOST_RUNS: i64 = 1000;
 
@@ -28,58 +29,83 @@ pub struct Runs {
     pub prepare: Option<OsString>,
 }
 
+/// One of the compiles.
+pub struct Turn<'a> {
+    pub number: u32,
+    pub layout: Option<Layout>,
+    /// Where its result goes.
+    pub dir: &'a Path,
+    pub is_last: bool,
+}
+
 impl Runs {
-    /// `adjust` has its say on each command, but only the last compile keeps its standard streams.
-    pub fn compile(
-        &self,
-        target: &Target,
-        options: &Options,
-        adjust: impl Fn(&mut Command),
-    ) -> Result<Compiled> {
-        let count = self.runs.unwrap_or(1);
-        if count == 1 && self.prepare.is_none() {
-            return target.compile(options, adjust);
+    pub fn count(&self) -> u32 {
+        self.runs.unwrap_or(1)
+    }
+
+    pub fn compile(&self, target: &Target, options: &Options) -> Result<Compiled> {
+        if self.count() == 1 && self.prepare.is_none() {
+            return target.compile(options, |_| {});
         }
         self.begin(target, options)?;
-        let (interrupts, input) = (Interrupts::watch()?, Input::find());
-        let (scratch, mut added, mut dirs) = (scratch::dir()?, Report::default(), vec![]);
-        for number in 1..count {
-            self.announce(number, &interrupts, &adjust)?;
-            let dir = scratch.path().join(number.to_string());
-            let elsewhere = options.with(&["--output", &dir.to_string_lossy()])?;
-            let ended = target
-                .compile_in(Some(Layout(number)), false, &elsewhere, |command| {
-                    adjust(command);
-                    command
-                        .stdin(input.for_silent_run())
-                        .stdout(Stdio::null())
-                        .stderr(Stdio::null());
-                })?
-                .ended;
+        let (input, mut last) = (Input::find(), None);
+        let added = self.repeat(options.dir(), &|_| {}, |turn| {
+            if self.count() > 1 && stderr().is_terminal() {
+                say("run", &format!("{} of {}", turn.number, self.count()));
+            }
+            if turn.is_last {
+                let compiled = target.compile_in(turn.layout, true, options, |_| {})?;
+                return Ok(last.insert(compiled).ended.status);
+            }
+            let elsewhere = options.with(&["--output", &turn.dir.to_string_lossy()])?;
+            let compiled = target.compile_in(turn.layout, false, &elsewhere, |command| {
+                command.stdin(input.for_silent_run()).stdout(Stdio::null()).stderr(Stdio::null());
+            })?;
             input.rewind();
+            Ok(compiled.ended.status)
+        })?;
+        let mut compiled = last.context("there was no compile")?;
+        compiled.report.merge(added);
+        Ok(compiled)
+    }
+
+    /// Has `compile` take each turn, the last in `dir`, and stores the spread there. `place` says
+    /// where `--prepare` runs. Returns what was added to the last report.
+    pub fn repeat(
+        &self,
+        dir: &Path,
+        place: &dyn Fn(&mut Command),
+        mut compile: impl FnMut(Turn) -> Result<ExitStatus>,
+    ) -> Result<Report> {
+        let (count, interrupts, scratch) = (self.count(), Interrupts::watch()?, scratch::dir()?);
+        let (mut added, mut dirs) = (Report::default(), vec![]);
+        for number in 1..count {
+            self.run_prepare(&interrupts, place)?;
+            let dir = dirs.push_mut(scratch.path().join(number.to_string()));
+            let status =
+                compile(Turn { number, layout: Some(Layout(number)), dir, is_last: false })?;
             interrupts.check()?;
-            if !ended.status.success() {
+            if !status.success() {
                 // The last run follows at once, and shows the failure if it fails too.
                 added.lose(format!(
-                    "--runs: run {number} failed with {}{}",
-                    ended.status,
-                    input.advice()
+                    "--runs: run {number} failed with {status}, and the last one did not; only the \
+                     last can read a pipe on standard input"
                 ));
                 break;
             }
-            dirs.push(dir);
         }
-        self.announce(count, &interrupts, &adjust)?;
+        self.run_prepare(&interrupts, place)?;
         let layout = (count > 1).then_some(Layout(count));
-        let mut compiled = target.compile_in(layout, true, options, adjust)?;
-        if count > 1 && compiled.ended.status.success() {
-            let dirs = Vec::from_iter(dirs.iter().map(|dir| &**dir).chain([options.dir()]));
-            match actprof_report::runs::record(&dirs, added) {
-                Ok(added) => compiled.report.merge(added),
-                Err(error) => compiled.report.lose(format!("--runs: {error:#}")),
-            }
+        let status = compile(Turn { number: count, layout, dir, is_last: true })?;
+        if count == 1 || !status.success() {
+            return Ok(Report::default());
         }
-        Ok(compiled)
+        let dirs = Vec::from_iter(dirs.iter().map(|dir| &**dir).chain([dir]));
+        Ok(actprof_report::runs::record(&dirs, added).unwrap_or_else(|error| {
+            let mut lost = Report::default();
+            lost.lose(format!("--runs: {error:#}"));
+            lost
+        }))
     }
 
     /// Refuses bad usage before anything starts, and deletes the earlier result.
@@ -101,19 +127,10 @@ impl Runs {
         Run::prepare(options)?.begin()
     }
 
-    /// Says which run comes next, and runs `--prepare` for it.
-    fn announce(
-        &self,
-        number: u32,
-        interrupts: &Interrupts,
-        adjust: impl Fn(&mut Command),
-    ) -> Result<()> {
-        if let Some(count) = self.runs.filter(|&count| count > 1 && stderr().is_terminal()) {
-            say("run", &format!("{number} of {count}"));
-        }
+    fn run_prepare(&self, interrupts: &Interrupts, place: &dyn Fn(&mut Command)) -> Result<()> {
         if let Some(script) = &self.prepare {
             let mut shell = Command::new("sh");
-            adjust(&mut shell);
+            place(&mut shell);
             let ended =
                 process::run(shell.arg("-c").arg(script).stdin(Stdio::null()).stdout(stderr()));
             let status = ended.context("--prepare")?.status;
@@ -142,13 +159,6 @@ impl Input {
     fn rewind(&self) {
         if let Some((file, start)) = &self.0 {
             let _ = (&*file).seek(SeekFrom::Start(*start));
-        }
-    }
-
-    fn advice(&self) -> &'static str {
-        match self.0 {
-            Some(_) => ", and the last one did not",
-            None => ", and the last one did not; only the last can read a pipe on standard input",
         }
     }
 }

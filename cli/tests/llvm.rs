@@ -503,7 +503,8 @@ fn diff_names_the_pass_that_stopped_preserving_an_analysis() {
         scratch.run(&["--instructions=*", "-o", dir], &command).expect(0);
     }
     let grown = scratch.actprof(&["diff", "base", "new"]).expect(0).stdout;
-    let note = "mem2reg grew, and in NEW it computes again what tidy has invalidated: analysis:domtree";
+    let note =
+        "mem2reg grew, and in NEW it computes again what tidy has invalidated: analysis:domtree";
     assert!(grown.contains(note) && grown.matches("computes again").count() == 1, "{grown}");
     for sides in [["new", "base"], ["new", "new"]] {
         let text = scratch.actprof(&["diff", sides[0], sides[1]]).expect(0).stdout;
@@ -521,6 +522,8 @@ fn run_and_doctor_say_that_llvm_19_has_no_phases() {
         assert_eq!([said, doctor].map(|text| text.contains("shows no phases")), [!has_phases; 2]);
         assert_eq!(scratch.report().rows("Frontend").is_empty(), !has_phases);
         let traced = scratch.run(&[], &llvm_of(major, "clang -O1 -c in.c -ftime-trace")).expect(0);
-        assert!(!traced.stderr.contains("no phases") && !scratch.report().rows("Frontend").is_empty());
+        assert!(
+            !traced.stderr.contains("no phases") && !scratch.report().rows("Frontend").is_empty()
+        );
     }
 }

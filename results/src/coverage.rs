@@ -126,21 +126,14 @@ pub(crate) mod beside_facts {
             #[serde(default)]
             environment: Entries,
             coverage: Option<super::Coverage>,
-            metrics: Option<Value>,
-            runs: Option<Value>,
-            unattached: Option<Value>,
+            #[serde(flatten)]
+            others: Entries,
         }
-        let Stored { mut environment, coverage, metrics, runs, unattached } =
-            Stored::deserialize(deserializer)?;
+        let Stored { mut environment, coverage, others } = Stored::deserialize(deserializer)?;
         let coverage = coverage.and_then(|coverage| serde_json::to_value(coverage).ok());
-        for (key, value) in [
-            (Report::COVERAGE, coverage),
-            (Report::METRICS, metrics),
-            (Report::RUNS, runs),
-            (Report::UNATTACHED, unattached),
-        ] {
-            environment.extend(value.map(|value| (key.into(), value)));
-        }
+        environment.extend(coverage.map(|coverage| (Report::COVERAGE.into(), coverage)));
+        environment
+            .extend(others.into_iter().filter(|(key, at)| !Report::is_fact(key) && !at.is_null()));
         Ok(environment)
     }
 }

@@ -26,8 +26,10 @@ mod alarm;
 mod coverage;
 mod file;
 mod folder;
+mod labels;
 mod ledger;
 mod metric;
+mod recomputed;
 mod report;
 mod row;
 mod runs;
@@ -43,6 +45,7 @@ pub use ledger::{Gathered, Ledger, MAX_NAME_BYTES, MAX_NESTING, MAX_ROWS, OTHER_
 pub use ledger::{MAX_UNITS, inputs_among, read_ledgers, read_ledgers_by_input, read_progress};
 pub use ledger::{Sources, read_sources};
 pub use metric::{Rerun, lasting};
+pub use recomputed::Recomputation;
 pub use report::{FORMAT, Name, Report, Unfinished};
 pub use row::{Bench, Metrics, Row, Text};
 pub use runs::{Runs, Series};

@@ -47,7 +47,15 @@ impl Report {
     }
 
     pub(crate) fn is_fact(key: &str) -> bool {
-        ![Self::METRICS, Self::COVERAGE, Self::RUNS, Self::UNATTACHED].contains(&key)
+        ![
+            Self::METRICS,
+            Self::COVERAGE,
+            Self::LABELS,
+            Self::RECOMPUTED,
+            Self::RUNS,
+            Self::UNATTACHED,
+        ]
+        .contains(&key)
     }
 
     /// The stored form of a declaration.

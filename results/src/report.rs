@@ -162,6 +162,8 @@ impl Report {
             self.environment.remove(Self::UNATTACHED);
             other.environment.remove(Self::UNATTACHED);
         }
+        self.label(other.labels());
+        other.environment.remove(Self::LABELS);
         self.take_coverage(&mut other);
         if self.command.is_empty() || self.processes == 0 && other.processes > 0 {
             self.command = other.command;

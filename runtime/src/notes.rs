@@ -39,7 +39,9 @@ impl Handler for Census {
 pub fn interpret(Gathered { mut report, mut notes }: Gathered, options: &Options) -> Report {
     let mut take = |topic| notes.remove(topic).unwrap_or_default();
     take(LOSS).into_iter().for_each(|loss| report.lose(loss));
-    for (file_name, message) in take(Report::UNATTACHED).iter().filter_map(|note| note.split_once('\n')) {
+    for (file_name, message) in
+        take(Report::UNATTACHED).iter().filter_map(|note| note.split_once('\n'))
+    {
         report.lose_library(file_name, message);
     }
     take("warning").into_iter().for_each(|warning| report.warn(warning));

@@ -178,7 +178,8 @@ impl Session {
         if let Some((ledger, input)) = ledger.as_ref().zip(whole::parents_input()) {
             ledger.work_for(&input);
         }
-        let relay = actprof_python::is_interpreter().then(|| Arc::new(Relay::of_process(sink.clone())));
+        let relay =
+            actprof_python::is_interpreter().then(|| Arc::new(Relay::of_process(sink.clone())));
         if relay.is_some() {
             added = added.welcome_guests();
         }

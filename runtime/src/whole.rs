@@ -52,8 +52,9 @@ pub fn is_asked_for(kind: &str) -> bool {
 
 /// The sink for a stack with these options.
 pub fn sink(options: &Options, sink: Arc<dyn Sink>) -> Arc<dyn Sink> {
-    let is_needed =
-        [PROCESS, PHASE, FUNCTION, actprof_python::FUNCTION].iter().any(|kind| !selectors(options, kind).is_empty());
+    let is_needed = [PROCESS, PHASE, FUNCTION, actprof_python::FUNCTION]
+        .iter()
+        .any(|kind| !selectors(options, kind).is_empty());
     if is_needed { Arc::new(Counted(sink)) } else { sink }
 }
 
@@ -75,7 +76,8 @@ pub fn begin(options: &Options, stack: &Stack) {
 /// The site of this process's action.
 pub fn process_site() -> Option<Site> {
     // A name such as clang++ is a link to a file with another name.
-    let paths = std::env::args_os().next().map(Into::into).into_iter().chain(std::env::current_exe().ok());
+    let paths =
+        std::env::args_os().next().map(Into::into).into_iter().chain(std::env::current_exe().ok());
     let mut names: Vec<_> = paths
         .filter_map(|path| Some(Path::file_name(&path)?.to_string_lossy().into_owned()))
         .collect();

@@ -4,6 +4,8 @@ pub mod bench;
 pub mod bisect;
 pub mod demo;
 pub mod doctor;
+pub mod gate;
+pub mod history;
 pub mod list;
 pub mod manual;
 pub mod package;

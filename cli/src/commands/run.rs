@@ -1,7 +1,9 @@
 //! `actprof run`
 
 use crate::EXIT_WARNED;
+use crate::attach;
 use crate::compile::{Compiled, Target};
+use crate::labels::Labels;
 use crate::runs::Runs;
 use crate::view;
 use actprof_report::Budgets;
@@ -23,6 +25,8 @@ pub struct Args {
     #[command(flatten)]
     budgets: Budgets,
     #[command(flatten)]
+    labels: Labels,
+    #[command(flatten)]
     pub target: Target,
     #[command(flatten)]
     pub options: Options,
@@ -43,8 +47,12 @@ impl Args {
     pub fn execute(self) -> Result<u8> {
         let budgeted = self.budgets.check()?;
         budgeted.iter().try_for_each(|metric| self.check_measured(metric))?;
-        let compiled = self.runs.compile(&self.target, &self.options, |_| {})?;
+        let mut compiled = self.runs.compile(&self.target, &self.options)?;
+        if let Err(error) = self.labels.store(self.options.dir()) {
+            compiled.report.lose(format!("--label: {error:#}"));
+        }
         let code = self.output.conclude(&compiled, self.options.dir());
+        attach::caveats(&compiled.report).iter().for_each(|caveat| say("note", caveat));
         let has_skipped = compiled.report.actions.iter().any(|row| row.skipped > 0);
         if has_skipped && let Some(warning) = self.target.stale_build_warning(&compiled.report) {
             say("warning", warning);

@@ -122,7 +122,10 @@ fn the_stripped_example_shows_its_ir_and_folds_and_repeats_from_a_snapshot() {
     assert_eq!(ran.stdout, scratch.plain(&command).stdout);
     let report = scratch.report();
     assert!(report.warnings().is_empty(), "{report:?}");
-    assert_eq!(["size_before", "size_after"].map(|size| report.metric("cse", size)), [12, 9].map(Some));
+    assert_eq!(
+        ["size_before", "size_after"].map(|size| report.metric("cse", size)),
+        [12, 9].map(Some)
+    );
     assert_eq!(report.metric("arith.addi@identity", "applied"), Some(1));
     assert_eq!(report.count("canonicalize", "repeats"), 2);
     let folder = format!("actprof-out/ir/{}", scratch.list("actprof-out/ir")[0]);

@@ -98,7 +98,8 @@ fn a_flamegraph_has_the_names_in_a_perf_map() {
     let command = [&mlir_19("python"), "-X", "perf", &fixture("functions.py")];
     scratch.run(&["--flamegraph=py:__main__.<module>"], &command).expect(0);
     let folded = scratch.read("actprof-out/flamegraph.folded");
-    let is_nested = |line: &str| line.split_once("py::busy").is_some_and(|at| at.1.contains("py::spin"));
+    let is_nested =
+        |line: &str| line.split_once("py::busy").is_some_and(|at| at.1.contains("py::spin"));
     assert!(folded.lines().any(is_nested), "{folded}");
 }
 
@@ -128,7 +129,9 @@ fn pytest_fails_a_test_over_its_budget_and_leaves_a_result_with_an_input_for_eac
             let table = scratch.actprof(&["report", "--by=input"]).expect(0).stdout;
             let tests = table.lines().filter_map(|line| line.split_once("::")?.1.split(' ').next());
             assert_eq!(Vec::from_iter(tests), ["test_sum[3000]", "test_no_budget", "test_sum[10]"]);
-            scratch.actprof(&["diff", "actprof-out", "actprof-out", "--limit=instructions=1%"]).expect(0);
+            scratch
+                .actprof(&["diff", "actprof-out", "actprof-out", "--limit=instructions=1%"])
+                .expect(0);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Gates on real instruction counts, and the script and workflows that run them in CI.
 #![allow(clippy::unwrap_used)]
 
+mod commits;
 mod runs;
 #[path = "../support/mod.rs"]
 mod support;
@@ -21,8 +22,8 @@ fn count_from_elsewhere(scratch: &Scratch, out: &str, selector: &str, command: &
     Ran::of(scratch.prepare("run", &flags, command).current_dir(folder).envs(variables)).expect(0);
 }
 
-fn block_in_manual(language: &str) -> String {
-    let manual = fs::read_to_string(repository("docs/guide/gates.md")).unwrap();
+fn block_in_manual(page: &str, language: &str) -> String {
+    let manual = fs::read_to_string(repository("docs/guide").join(page)).unwrap();
     manual.split("```").find_map(|part| part.strip_prefix(language)).unwrap().into()
 }
 
@@ -97,7 +98,7 @@ fn a_slow_machine_does_not_move_the_heap_under_callgrind() {
 fn the_commands_in_the_manual_pass_on_the_demo() {
     let scratch = Scratch::new();
     let mut shell = scratch.command("sh");
-    shell.args(["-ec", &block_in_manual("sh\n")]).env("PATH", path_with_actprof());
+    shell.args(["-ec", &block_in_manual("gates.md", "sh\n")]).env("PATH", path_with_actprof());
     assert!(Ran::of(&mut shell).expect(0).stdout.contains("Passed"));
 }
 
@@ -201,11 +202,12 @@ fn actionlint_accepts_the_workflows_and_checks_their_inputs_against_the_action()
     copy("ci/gate/action.yml", "ci/gate/action.yml");
     copy("ci/gate/action.yml", "actprof/ci/gate/action.yml");
     copy(".github/workflows/gate.yml", ".github/workflows/gate.yml");
+    copy(".github/workflows/release.yml", ".github/workflows/release.yml");
     let lint = |recipe: String| {
         scratch.write(".github/workflows/recipe.yml", recipe);
         scratch.plain(&[installed("actionlint/bin/actionlint")])
     };
-    assert_eq!(lint(block_in_manual("yaml")).stdout, "");
-    let misspelt = lint(block_in_manual("yaml").replace("max:", "most:")).expect(1);
+    assert_eq!(lint(block_in_manual("history.md", "yaml")).stdout, "");
+    let misspelt = lint(block_in_manual("history.md", "yaml").replace("max:", "most:")).expect(1);
     assert!(misspelt.stdout.contains("input \"most\" is not defined"), "{misspelt:?}");
 }

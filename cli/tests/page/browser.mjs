@@ -43,7 +43,7 @@ export async function visit(url, { width = 1280, scheme = "light" } = {}) {
   tab.on("console", (message) => complaints.push(message.text()));
   tab.on(
     "request",
-    (request) => /^(file|data):/.test(request.url()) || complaints.push(request.url()),
+    (request) => /^(file|data|blob):/.test(request.url()) || complaints.push(request.url()),
   );
   await tab.setViewport({ width, height: 900 });
   await tab.emulateMediaFeatures([{ name: "prefers-color-scheme", value: scheme }]);

@@ -57,7 +57,8 @@ fn a_block_around_a_second_compile_has_the_passes_of_one() {
     for compiler in ["triton", "jax"] {
         let (scratch, command) = (Scratch::new(), job(&["block", compiler]));
         Ran::of(with_package(scratch.command(&command[0]).args(&command[1..]))).expect(0);
-        let (block, alone) = (scratch.report_in("block"), scratch.profile(&[], &job(&["once", compiler])));
+        let (block, alone) =
+            (scratch.report_in("block"), scratch.profile(&[], &job(&["once", compiler])));
         assert!(block.is_complete() && block.warnings().is_empty(), "{:?}", block.warnings());
         for pass in ["canonicalize", "instcombine", "sroa"] {
             assert!(block.count(pass, "runs") > 0, "{compiler} {pass}");

@@ -63,8 +63,11 @@ impl Stack {
         let guests = self.0.guests.now();
         let guests = guests.iter().flat_map(|all| all.iter());
         let of_guests = Vec::from_iter(guests.filter_map(|guest| guest.stack.hand_out()));
-        (!actions.is_empty() || !of_guests.is_empty())
-            .then(|| Handout { stack: self.clone(), actions, of_guests })
+        (!actions.is_empty() || !of_guests.is_empty()).then(|| Handout {
+            stack: self.clone(),
+            actions,
+            of_guests,
+        })
     }
 }
 

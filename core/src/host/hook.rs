@@ -61,6 +61,12 @@ impl Hook {
         self.may_be_watched && (self.watchers != 0 || self.stack.0.guests.watch(self))
     }
 
+    /// As [`Self::is_watched`], for a host that asks only once. The answer allows for
+    /// [guests](Stack::receive) to come.
+    pub fn may_be_watched(&self) -> bool {
+        self.may_be_watched
+    }
+
     /// Runs `body` as an action on `unit`. Returns `None` if it was skipped.
     #[inline]
     pub fn run<'a, R>(&self, unit: impl IntoUnit<'a>, body: impl FnOnce() -> R) -> Option<R> {

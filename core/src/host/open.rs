@@ -61,7 +61,8 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
         // Each stack numbers the runs for its own selectors. The first scope then serves them all.
         let ask = |hook: &Hook, series| {
             let top = &hook.stack.0.top;
-            let scope = hook.scoped.then(|| Scope::for_action(&hook.site, &unit, given, top, series));
+            let scope =
+                hook.scoped.then(|| Scope::for_action(&hook.site, &unit, given, top, series));
             (select(hook, &view(hook, &unit, scope.as_ref(), &hints)), scope)
         };
         let (selected, mut scope) = if hook.watchers != 0 { ask(&hook, 0) } else { (0, None) };
@@ -180,7 +181,8 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
 
     #[cold]
     fn start_for_guests(&mut self, ir: Option<&dyn Ir>) {
-        let action = Action { ir, ..view(&self.hook, &self.unit, self.scope.as_ref(), &self.hints) };
+        let action =
+            Action { ir, ..view(&self.hook, &self.unit, self.scope.as_ref(), &self.hints) };
         self.guests.iter_mut().for_each(|guest| guest.begin(&action));
     }
 
@@ -251,7 +253,10 @@ impl<H: Deref<Target = Hook>> Drop for Open<'_, H> {
         }
         // The scope and the unit are freed as bookkeeping, or --heap would credit that to the
         // enclosing action.
-        if self.scope.is_some() || matches!(self.unit.name, Cow::Owned(_)) || !self.guests.is_empty() {
+        if self.scope.is_some()
+            || matches!(self.unit.name, Cow::Owned(_))
+            || !self.guests.is_empty()
+        {
             let _bookkeeping = Bookkeeping::start();
             (self.scope, self.unit, self.guests) = (None, Unit::default(), vec![]);
         }
@@ -307,7 +312,10 @@ fn parties<'a>(
 }
 
 #[inline]
-fn is_vetoed<'a>(parties: impl Iterator<Item = (&'a Hook, u64)> + Clone, action: &Action<'a>) -> bool {
+fn is_vetoed<'a>(
+    parties: impl Iterator<Item = (&'a Hook, u64)> + Clone,
+    action: &Action<'a>,
+) -> bool {
     let allowed = parties.clone().all(|(hook, selected)| {
         let mut vetoers = hook.stack.0.each(selected & hook.stack.0.vetoers);
         vetoers.all(|(_, handler)| handler.allows(&action.for_hook(hook)))

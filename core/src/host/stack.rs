@@ -177,8 +177,10 @@ impl Stack {
     /// What the handlers need from the host.
     pub fn needs(&self) -> Abilities {
         let guests = self.0.guests.now();
-        let all = || guests.iter().flat_map(|all| all.iter()).map(|guest| &guest.stack).chain([self]);
-        let (skip, repeat) = (all().any(|at| at.0.vetoers != 0), all().any(|at| at.0.repeaters != 0));
+        let all =
+            || guests.iter().flat_map(|all| all.iter()).map(|guest| &guest.stack).chain([self]);
+        let (skip, repeat) =
+            (all().any(|at| at.0.vetoers != 0), all().any(|at| at.0.repeaters != 0));
         Abilities { skip, repeat }
     }
 

@@ -110,9 +110,11 @@ impl Selector {
 
     /// For each of its steps that reaches actions of this kind, the name, if that is spelt out.
     pub fn literal_names(&self, kind: &str) -> impl Iterator<Item = Option<String>> {
-        self.needed_steps().filter(move |step| step.matches_kind(kind)).map(|step| match &step.name {
-            Name::Glob(glob) if !has_wildcard(glob) => Some(glob.pattern()),
-            _ => None,
+        self.needed_steps().filter(move |step| step.matches_kind(kind)).map(|step| {
+            match &step.name {
+                Name::Glob(glob) if !has_wildcard(glob) => Some(glob.pattern()),
+                _ => None,
+            }
         })
     }
 

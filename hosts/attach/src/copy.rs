@@ -107,7 +107,13 @@ impl<'a> HostCopy<'a> {
                 file.survey.hosts.iter().rev().filter(|(_, found)| found.symbols.is_empty());
             let titles: Vec<_> = stripped.map(|(title, _)| title.as_str()).collect();
             let fix = "use a build that keeps its symbol table, put its debug file beside it";
-            (format!("{} statically and is stripped, and its strings do not lead to its functions", titles.join(" and ")), fix)
+            (
+                format!(
+                    "{} statically and is stripped, and its strings do not lead to its functions",
+                    titles.join(" and ")
+                ),
+                fix,
+            )
         } else if let Some(want) = (self.host.missing)(&|want| self.has(want)) {
             (
                 format!("{title} but has no symbol for {}", want.name),

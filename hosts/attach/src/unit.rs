@@ -3,12 +3,9 @@
 use actprof_core::{Bookkeeping, Stack, Unit};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
-use std::fmt::{self, Write};
 use std::rc::Rc;
 
 const CACHED_SYMBOLS: usize = 1024;
-/// Results cut names to this length, and a short symbol can stand for megabytes.
-const MAX_DEMANGLED_BYTES: usize = 4096;
 
 /// A copy of a unit's name, which outlives the IR that it came from.
 pub struct Name(Option<Rc<Spellings>>);
@@ -63,15 +60,11 @@ impl Name {
 
 /// The unit of a symbol, for a caller that keeps it. A plain name is not worth a place in the cache.
 pub fn owned(symbol: &[u8]) -> Unit<'static> {
-    if is_mangled(symbol) {
+    if actprof_demangle::is_mangled(symbol) {
         Name::of(|| symbol).unit().to_static()
     } else {
         Unit { name: String::from_utf8_lossy(symbol).into_owned().into(), symbol: None }
     }
-}
-
-fn is_mangled(symbol: &[u8]) -> bool {
-    symbol.starts_with(b"_Z") || symbol.starts_with(b"_R")
 }
 
 /// `FILE:LINE`, without the file's folders. Compilers write line 0 for what has no place.

@@ -200,7 +200,8 @@ unsafe fn add_modules(api: &Api) -> Option<()> {
         }
         for (name, source) in MODULES {
             let source = CString::new(source).ok()?;
-            let code = made((api.Py_CompileString)(source.as_ptr(), c"<actprof>".as_ptr(), FILE_INPUT))?;
+            let code =
+                made((api.Py_CompileString)(source.as_ptr(), c"<actprof>".as_ptr(), FILE_INPUT))?;
             made((api.PyImport_ExecCodeModule)(name.as_ptr(), code))?;
         }
     }

@@ -42,6 +42,9 @@ impl Comparison<'_> {
             Err(error) => diff.warnings.push(format!("native functions are left out: {error:#}")),
             Ok(sources) => {
                 sources.iter_mut().for_each(|sides| native::line_up(sides, &alignment));
+                for (side, result) in stored.iter().enumerate() {
+                    sources.iter_mut().for_each(|sides| sides[side].make_relative(&result.head));
+                }
                 if diff.verdict != Verdict::Refused {
                     diff.name_functions(sources, catalog);
                 }

@@ -10,6 +10,7 @@ pub mod commands;
 mod comparison;
 mod earlier;
 mod gate;
+pub mod history;
 pub mod native;
 pub mod output;
 pub mod runs;
@@ -19,6 +20,9 @@ pub mod view;
 pub use catalog::Catalog;
 pub use comparison::Comparison;
 pub use gate::{Budgets, Flags as LimitFlags};
+
+/// The label that names the folder in which a commit was built. Source paths are shown without it.
+pub const CHECKOUT_LABEL: &str = "checkout";
 
 /// Bad usage, a missing tool, or data that cannot be used.
 pub const EXIT_REFUSED: u8 = 2;

@@ -12,11 +12,14 @@ enum Command {
     Report(report::Args),
     /// Compare two results, and fail if an action grew past a limit
     Diff(diff::Args),
+    /// Show a store's results over commits, with their steps and drift
+    History(actprof_report::history::HistoryArgs),
 }
 
 fn main() -> ExitCode {
     ExitCode::from(actprof_report::output::exit_code(match Command::parse() {
         Command::Report(args) => args.execute(),
         Command::Diff(args) => args.execute(),
+        Command::History(args) => args.execute(),
     }))
 }

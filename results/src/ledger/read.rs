@@ -96,7 +96,8 @@ pub fn read_sources(dir: &Path) -> Sources {
     let source = |path: &Path| {
         let notes = Reader::new(Arena::open(path).ok()?).notes();
         let mut process = Process { notes, ..Process::default() };
-        let inputs = process.notes.remove(topic::PART_OF).unwrap_or_else(|| process.take_inputs(&runs_dir));
+        let inputs =
+            process.notes.remove(topic::PART_OF).unwrap_or_else(|| process.take_inputs(&runs_dir));
         Some((sources::origin(path)?, inputs::together(&inputs).into()))
     };
     Sources(files(dir, EXTENSION).unwrap_or_default().iter().filter_map(|at| source(at)).collect())
@@ -123,7 +124,12 @@ impl Process {
     }
 
     /// The coverage is by command line, so the inputs that a host names are no part of it.
-    fn add_to(mut self, gathered: &mut Gathered, coverage: &mut Coverage, runs_dir: &Path) -> Vec<Part> {
+    fn add_to(
+        mut self,
+        gathered: &mut Gathered,
+        coverage: &mut Coverage,
+        runs_dir: &Path,
+    ) -> Vec<Part> {
         let (inputs, part_of) = (self.take_inputs(runs_dir), self.notes.remove(topic::PART_OF));
         let own = Text::from(inputs::together(part_of.as_ref().unwrap_or(&inputs)));
         let programs = self.notes.remove(topic::PROGRAM).unwrap_or_default();
@@ -137,7 +143,8 @@ impl Process {
         for (topic, texts) in self.notes {
             gathered.notes.entry(topic).or_default().extend(texts);
         }
-        let part = |(input, rows): (Option<Text>, Vec<Row>)| Part::new(input.or(Some(own.clone())), &rows);
+        let part =
+            |(input, rows): (Option<Text>, Vec<Row>)| Part::new(input.or(Some(own.clone())), &rows);
         self.rows.into_iter().map(part).collect()
     }
 }

@@ -34,11 +34,10 @@ fn random_stacks(seed: u64, count: u32) -> (CallTree, Amounts, Amounts) {
     (tree, stacks, own)
 }
 
+type ByLine = BTreeMap<(Place, String, u32), u64>;
+
 /// What each line ran itself on each unit, and each function's total.
-fn sums(
-    tree: &CallTree,
-    stacks: &Amounts,
-) -> (BTreeMap<(Place, String, u32), u64>, BTreeMap<String, u64>) {
+fn sums(tree: &CallTree, stacks: &Amounts) -> (ByLine, BTreeMap<String, u64>) {
     let (mut lines, mut totals) = (BTreeMap::new(), BTreeMap::new());
     for (place, values) in stacks {
         for (&node, &value) in values {

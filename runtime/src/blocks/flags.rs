@@ -36,7 +36,8 @@ impl Flags {
         let (mut budgets, mut rest) = (vec![], vec![format!("--output={folder}")]);
         let mut given = words.iter();
         while let Some(word) = given.next() {
-            let (name, joined) = word.split_once('=').map_or((&**word, None), |at| (at.0, Some(at.1)));
+            let (name, joined) =
+                word.split_once('=').map_or((&**word, None), |at| (at.0, Some(at.1)));
             let mut value = || {
                 let value = joined.or_else(|| given.next().map(String::as_str));
                 value.map(String::from).with_context(|| format!("a value is required for '{name}'"))
@@ -70,9 +71,12 @@ impl Flags {
         for plugin in self.options.plugins() {
             let Flag { name, role, collects, .. } = plugin.flag();
             let is_shared = around.clone().any(|outer| outer.settings().has(name));
-            if role == Role::Valgrind || !is_shared && plugin.needs_launcher(self.options.settings()) {
+            if role == Role::Valgrind
+                || !is_shared && plugin.needs_launcher(self.options.settings())
+            {
                 let advice = if is_shared { "; leave it out of the block" } else { "" };
-                let reason = format!("--{name} works only on a whole process that actprof starts{advice}");
+                let reason =
+                    format!("--{name} works only on a whole process that actprof starts{advice}");
                 bail!(self.needs_launcher(&reason));
             }
             borrowed.extend((is_shared && collects).then_some(name));
@@ -100,7 +104,8 @@ impl Flags {
 fn clash(changing: &Options, native: &Options) -> Option<(&'static str, &'static str)> {
     let first = changing.settings().flags.iter().find(|flag| flag.role.takes_over())?;
     let is_harmed = |flag: &&Flag| {
-        flag.role == Role::Native || flag.role == Role::OutsideValgrind && first.role == Role::Valgrind
+        flag.role == Role::Native
+            || flag.role == Role::OutsideValgrind && first.role == Role::Valgrind
     };
     Some((first.name, native.settings().flags.iter().find(is_harmed)?.name))
 }
@@ -116,7 +121,9 @@ fn with_budgets(options: Options, budgets: &[String]) -> Result<Options> {
         let metric = limit.rsplit_once('=').map_or("", |(metric, _)| metric.trim());
         let flags = plugins::ALL.iter().map(|plugin| plugin.flag());
         let name = flags
-            .filter(|flag| flag.role != Role::Valgrind && flag.metrics.iter().any(|at| at.name == metric))
+            .filter(|flag| {
+                flag.role != Role::Valgrind && flag.metrics.iter().any(|at| at.name == metric)
+            })
             .map(|flag| flag.name)
             .next_back()
             .or((metric == "runs").then(|| plugins::CountPlugin.flag().name));
@@ -131,7 +138,13 @@ fn with_budgets(options: Options, budgets: &[String]) -> Result<Options> {
 
 fn needs_launcher(words: &[String], reason: &str) -> NeedsLauncher {
     let program = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-    let command = ["actprof".into(), "run".into()].iter().chain(words).cloned().chain(["--".into()]).chain(program).collect::<Vec<String>>();
+    let command = ["actprof".into(), "run".into()]
+        .iter()
+        .chain(words)
+        .cloned()
+        .chain(["--".into()])
+        .chain(program)
+        .collect::<Vec<String>>();
     let command = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
     NeedsLauncher(format!("{reason}. To have actprof start the program, run: {command}"))
 }

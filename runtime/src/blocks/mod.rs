@@ -91,7 +91,8 @@ pub fn begin(flags: &Flags) -> Result<(usize, Vec<(&'static str, OsString)>)> {
     let relay = Arc::new(Relay::of_block(ledger.clone()));
     protocol::acknowledge(&*ledger);
     let own = options.without(&borrowed)?;
-    let installed = install::handlers(&own, &Setup::new(own.settings(), run.work(), false), &*ledger)?;
+    let installed =
+        install::handlers(&own, &Setup::new(own.settings(), run.work(), false), &*ledger)?;
     if let Some(refusal) = installed.refusals.first() {
         bail!(flags.needs_launcher(refusal));
     }

@@ -77,20 +77,22 @@ impl Relay {
     pub(super) fn remove_listener(block: &Arc<Self>) {
         lock(&LISTENERS).retain(|listener| !Arc::ptr_eq(listener, block));
         let renewed = lock(&block.facts);
-        for (topic, text) in lock(&REMEMBERED).iter().filter(|note| !renewed.contains(key(&note.1))) {
+        for (topic, text) in lock(&REMEMBERED).iter().filter(|note| !renewed.contains(key(&note.1)))
+        {
             block.sink.note(topic, text);
         }
     }
 
     fn pass_on(topic: &str, text: &str) {
-        let lasting = [LOSS, ENVIRONMENT, Report::UNATTACHED].into_iter().find(|lasting| *lasting == topic);
+        let lasting =
+            [LOSS, ENVIRONMENT, Report::UNATTACHED].into_iter().find(|lasting| *lasting == topic);
         if lasting.is_none() && topic != "warning" {
             return;
         }
         // A forked attempt may have inherited a lock that another thread held.
-        let Some(listeners) = (0..1000).find_map(|_| {
-            LISTENERS.try_lock().inspect_err(|_| std::thread::yield_now()).ok()
-        }) else {
+        let Some(listeners) = (0..1000)
+            .find_map(|_| LISTENERS.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
+        else {
             return;
         };
         for block in listeners.iter() {
@@ -118,7 +120,9 @@ impl Sink for Relay {
 
     fn record_all(&self, action: &Action, values: &[(&'static str, i64)]) {
         self.sink.record_all(action, values);
-        lend(|lent| lent.pending.extend(values.iter().map(|&(metric, value)| (metric, Some(value)))));
+        lend(|lent| {
+            lent.pending.extend(values.iter().map(|&(metric, value)| (metric, Some(value))))
+        });
     }
 
     fn mark_partial(&self, action: &Action, metric: &'static str) {

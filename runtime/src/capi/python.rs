@@ -16,9 +16,7 @@ static RUNTIME: Runtime = Runtime {
     is_on: || session::is_recording() || blocks::any(),
     is_asked_for: whole::is_asked_for,
     serve: |request| {
-        let failure = |error: anyhow::Error| {
-            json!({"error": format!("{error:#}"), "needs_launcher": error.is::<NeedsLauncher>()})
-        };
+        let failure = |error: anyhow::Error| json!({"error": format!("{error:#}"), "needs_launcher": error.is::<NeedsLauncher>()});
         serve(request).unwrap_or_else(failure).to_string()
     },
     leave: || session::leave_quickly(),
@@ -54,7 +52,8 @@ fn serve(request: &str) -> Result<Value> {
     let flags = Flags::parse(words, request["folder"].as_str().unwrap_or_default())?;
     let folder = std::path::absolute(flags.options.dir())?;
     let (id, variables) = blocks::begin(&flags)?;
-    let variables = variables.iter().map(|(name, value)| ((*name).into(), value.to_string_lossy().into()));
+    let variables =
+        variables.iter().map(|(name, value)| ((*name).into(), value.to_string_lossy().into()));
     Ok(json!({
         "id": id,
         "folder": folder.to_string_lossy(),

@@ -193,7 +193,7 @@ impl Options {
     }
 
     /// Refuses bad selectors and flags that cannot be combined.
-    pub(crate) fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         if let [first, second, ..] = self.taking_over().collect::<Vec<_>>()[..] {
             let tools = if first.role == second.role { "Valgrind tools" } else { "tools" };
             let (first, second) = (first.name, second.name);

@@ -114,7 +114,14 @@ impl Collector {
         }
     }
 
-    fn add(&mut self, sample: &Sample, before: &Table, after: Option<&Table>, map: &PerfMap, cache: &mut Cache) {
+    fn add(
+        &mut self,
+        sample: &Sample,
+        before: &Table,
+        after: Option<&Table>,
+        map: &PerfMap,
+        cache: &mut Cache,
+    ) {
         let (mut addresses, mut complete) = (sample.frames.to_vec(), sample.header.complete);
         if let Some(retry) = &sample.retry {
             let (again, end) = after.unwrap_or(before).walk(retry, map, cache);

@@ -89,7 +89,8 @@ impl Recorder {
         {
             let (unwinder, cache) = (&self.snapshot.unwinder, &mut self.cache);
             let walk = Walk { unwinder, cache, read, at: here, returned: false };
-            self.callers.extend(walk.callers(|ip| modules::find(&self.snapshot.modules, ip).is_some()));
+            self.callers
+                .extend(walk.callers(|ip| modules::find(&self.snapshot.modules, ip).is_some()));
         }
     }
 

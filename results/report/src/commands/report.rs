@@ -3,7 +3,7 @@
 use crate::native::ranking::Scope;
 use crate::native::{self, Native};
 use crate::select::Select;
-use crate::view::{self, Format, Grid, Sums, Symbols, html, markdown, stacks};
+use crate::view::{self, Export, Format, Grid, Sums, Symbols, html, markdown, stacks};
 use crate::{Budgets, gate, output};
 use actprof_callgrind::INSTRUCTIONS;
 use actprof_results::{Report, Row, Stored};
@@ -46,6 +46,9 @@ pub struct Args {
     /// Print only this metric's sum over the selected actions; refused unless it was measured in full
     #[arg(long, value_name = "METRIC", conflicts_with_all = ["by", "format", "callers", "callees"])]
     total: Option<String>,
+    /// Print each action's totals for a tracker of benchmarks
+    #[arg(long, value_name = "TRACKER", conflicts_with_all = ["by", "format", "callers", "callees", "total"])]
+    export: Option<Export>,
     #[command(flatten)]
     budgets: Budgets,
 }
@@ -109,6 +112,10 @@ impl Args {
             select.apply(&mut stored);
             totals = stored.to_totals();
         }
+        if let Some(export) = self.export {
+            let figures = export.of(&totals)?;
+            return output::print(|out| writeln!(out, "{figures:#}"));
+        }
         let native = |preferred| self.native(preferred, select.as_ref(), &totals);
         if let Some(path) = &self.flamegraph {
             stacks::save(stacks::merged(native(SAMPLES)?.as_ref())?.as_deref(), path)?;
@@ -161,6 +168,7 @@ impl Args {
         if let Some(select) = select {
             sources.iter_mut().for_each(|source| select.apply_to_stacks(source, totals));
         }
+        sources.iter_mut().for_each(|source| source.make_relative(totals));
         let rank = |source: &Native| (source.stacks.is_empty(), source.metric != preferred);
         Ok(sources.into_iter().min_by_key(rank))
     }

@@ -27,15 +27,22 @@ impl Diff<'_> {
         let mut seen = BTreeSet::new();
         let grown = self.changes.iter().filter(|change| {
             let is_news = if any_fails { change.fails() } else { change.finding.growth() > 0 };
-            is_news && change.kind == "pass" && !change.finding.is_added_or_removed() && seen.insert(change.name)
+            is_news
+                && change.kind == "pass"
+                && !change.finding.is_added_or_removed()
+                && seen.insert(change.name)
         });
         for change in grown.take(MOST_EXPLAINED).filter(|_| self.problems.is_empty()) {
             let mut by_invalidator = BTreeMap::<_, Vec<_>>::new();
             for added in after.iter().filter(|at| at.pass == change.name && !before.contains(at)) {
-                by_invalidator.entry(added.invalidator).or_default().push(print_name("analysis", added.analysis));
+                by_invalidator
+                    .entry(added.invalidator)
+                    .or_default()
+                    .push(print_name("analysis", added.analysis));
             }
             for (invalidator, analyses) in by_invalidator {
-                let cause = invalidator.map_or("something between two passes".into(), |name| print_name("pass", name));
+                let cause = invalidator
+                    .map_or("something between two passes".into(), |name| print_name("pass", name));
                 self.notes.push(format!(
                     "{} grew, and in NEW it computes again what {cause} has invalidated: {}",
                     print_name(change.kind, change.name),

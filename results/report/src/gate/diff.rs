@@ -14,7 +14,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 /// With one run on a side, a growth of up to this part of the whole compile is taken for layout.
-const ONE_RUN_FLOOR_PART: i64 = 10_000;
+pub const ONE_RUN_FLOOR_PART: i64 = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -108,6 +108,7 @@ impl<'a> Diff<'a> {
                 Reverse((change.fails(), size)),
             )
         });
+        diff.explain_by_analyses(sides.map(|side| &side.totals), alignment);
         diff.describe_noise(sides, &metrics);
         diff.verdict = match diff.changes.iter().any(Change::fails) {
             _ if !diff.problems.is_empty() => Verdict::Refused,

@@ -104,6 +104,20 @@ impl Rule {
 }
 
 impl Flags {
+    /// These flags, with a limit of 1% on `metric` if they set no limit.
+    pub fn or_one_percent(&self, metric: &str) -> Self {
+        let mut flags = self.clone();
+        flags
+            .max
+            .extend((self.max.is_empty() && self.limits.is_none()).then(|| format!("{metric}=1%")));
+        flags
+    }
+
+    /// Refuses what is malformed whatever the results are, before anything is built for them.
+    pub fn check(&self) -> Result<()> {
+        self.read(Catalog(&[])).map(drop)
+    }
+
     pub fn read(&self, catalog: Catalog) -> Result<Limits> {
         let from_file = self.limits.as_deref().map(|path| file::read(path, catalog));
         let mut limits = from_file.transpose()?.unwrap_or_default();

@@ -2,6 +2,7 @@
 
 mod align;
 mod amount;
+mod analyses;
 mod blame;
 mod budget;
 mod change;
@@ -10,17 +11,17 @@ mod diff;
 mod doubts;
 mod file;
 mod limits;
-mod noise;
+pub mod noise;
 mod pairs;
 mod symbols;
 mod total;
 mod trust;
 
 pub use align::Alignment;
-pub use budget::Budgets;
-pub use change::{Amounts, Change, Finding, UnitChange};
-pub use diff::{Diff, Verdict};
+pub use budget::{Budgets, total};
+pub use change::{Amounts, Change, Finding, UnitChange, misses_work};
+pub use diff::{Diff, ONE_RUN_FLOOR_PART, Verdict};
 pub use limits::{Flags, Limits};
 pub use pairs::Side;
 pub use symbols::Symbol;
-pub use total::Total;
+pub use total::{Total, whole};

@@ -12,7 +12,7 @@ pub(crate) use advice::file_name;
 pub(crate) use nests::line_up;
 pub(crate) use role::Role;
 
-use actprof_results::{Text, lasting};
+use actprof_results::{Report, Text, lasting};
 use actprof_stacks::SAMPLES;
 use actprof_stacks::{Amounts, CallTree, Place, Stacks, calls_file_of, file_of, metric_of};
 use anyhow::{Context, Result};
@@ -146,6 +146,14 @@ impl Native {
         let has_callers =
             is_estimated || metric == SAMPLES || stacks.iter().any(|at| at.frames.len() > 1);
         Self { metric, has_callers, is_estimated, functions, stacks, calls, tree, notes, binaries }
+    }
+
+    /// Gives the source files of a commit that `gate` built from the top of the repository.
+    pub(crate) fn make_relative(&mut self, report: &Report) {
+        if let Some(checkout) = report.labels().get(crate::CHECKOUT_LABEL) {
+            self.tree.strip_folder(checkout);
+            self.functions.clone_from(&self.tree.names.functions);
+        }
     }
 
     pub(crate) fn roles(&self) -> Vec<Role> {

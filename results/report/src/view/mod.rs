@@ -2,6 +2,7 @@
 
 mod actions;
 mod changes;
+mod export;
 mod grid;
 pub mod growth;
 pub(crate) mod html;
@@ -14,6 +15,7 @@ mod symbols;
 pub use actions::actions;
 pub(crate) use actions::sums;
 pub(crate) use changes::{MOST_UNITS, diff_markdown, diff_text};
+pub(crate) use export::Export;
 pub use grid::Grid;
 pub(crate) use share::{PROCESS, Whole, is_own};
 pub(crate) use sums::Sums;

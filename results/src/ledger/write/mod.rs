@@ -67,7 +67,17 @@ impl Default for Local {
     fn default() -> Self {
         let (unit, recent) = (String::new(), Box::new([Recent::NONE; _]));
         let recursion = Recursion::default();
-        Self { generation: 0, node: None, depth: 0, unit, unit_text: 0, input_text: 0, input_changes: 0, recent, recursion }
+        Self {
+            generation: 0,
+            node: None,
+            depth: 0,
+            unit,
+            unit_text: 0,
+            input_text: 0,
+            input_changes: 0,
+            recent,
+            recursion,
+        }
     }
 }
 

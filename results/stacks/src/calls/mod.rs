@@ -91,6 +91,17 @@ impl CallTree {
         self.files.get(location.file as usize).filter(|path| !path.is_empty() && location.line > 0)
     }
 
+    /// Makes the paths of the source files in `folder` relative to it.
+    pub fn strip_folder(&mut self, folder: &str) {
+        let relative = |path: &str| Some(path.strip_prefix(folder)?.strip_prefix('/')?.to_owned());
+        for path in &mut self.files {
+            *path = relative(path).map_or(path.clone(), Text::from);
+        }
+        for path in self.names.functions.iter_mut().filter_map(|function| function.file.as_mut()) {
+            *path = relative(path).unwrap_or(path.clone());
+        }
+    }
+
     /// The node for one more frame.
     pub fn child(&mut self, parent: u32, location: Location) -> u32 {
         *self.children.entry((parent, location)).or_insert_with(|| {

@@ -13,6 +13,7 @@ mod reproducers;
 mod rows;
 mod source;
 
+pub use assets::STYLE;
 pub use diff::diff_page;
 pub use report::report_page;
 
@@ -54,7 +55,7 @@ impl Page {
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
         // Without a `<`, nothing in the data can end its element.
         let data = serde_json::to_string(self)?.replace('<', "\\u003c");
-        let (style, modules) = (assets::STYLE, assets::import_map());
+        let (style, modules) = (STYLE, assets::import_map());
         write!(out, include_str!("page.html"), style = style, data = data, modules = modules)
     }
 }
