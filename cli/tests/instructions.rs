@@ -17,7 +17,8 @@ fn annotate(scratch: &Scratch, name: &str) -> BTreeMap<String, i64> {
     assert_eq!(ran.stderr, "");
     let entry = |line: &str| {
         let (count, function) = line.trim_start().split_once("%)  ")?;
-        let function = function.trim_start_matches("???:").split(" [/").next()?;
+        let function = function.split(" [/").next()?;
+        let function = function.split_once(':').map_or(function, |(_file, name)| name);
         Some((function.into(), count.split(' ').next()?.replace(',', "").parse().ok()?))
     };
     ran.stdout.lines().filter_map(entry).collect()

@@ -178,7 +178,7 @@ fn a_pass_that_is_too_short_gets_the_repeat_that_would_fill_a_profile() {
     let rarely = ["--itt=a@f", "--vtune-options=-knob sampling-interval=1000"];
     let ran = collect(&scratch, &rarely, "pass a f spin 10000000 end").expect(0);
     let milliseconds = scratch.report().metric("a", "task_ns").unwrap() as f64 / 1e6;
-    let advice = ran.stderr.split("--repeat ").nth(1).unwrap().split(' ').next().unwrap();
+    let advice = ran.stderr.split("--repeat ").nth(1).unwrap().split_whitespace().next().unwrap();
     let count: f64 = advice.trim_matches('\'').strip_prefix("a@f=").unwrap().parse().unwrap();
     assert_eq!((count * milliseconds / 1000.0).round(), 500.0, "{ran:?}");
 

@@ -157,10 +157,8 @@ fn a_pass_may_nest_itself_and_delete_the_units() {
     let report = scratch.profile(&["--strict", "--callgrind", "*"], &compile);
     let [own, total] =
         ["self_instructions", "instructions"].map(|metric| report.metric("odd", metric).unwrap());
-    assert!(
-        report.count("odd", "runs") == 2
-            && own + report.metric("cse", "instructions").unwrap() < total
-    );
+    assert_eq!(report.count("odd", "runs"), 2);
+    assert_eq!(own + report.metric("cse", "instructions").unwrap(), total);
     let profile = scratch.read("actprof-out/callgrind/odd.out");
     assert!(
         profile
@@ -170,22 +168,14 @@ fn a_pass_may_nest_itself_and_delete_the_units() {
 
 #[test]
 #[ignore = "needs MLIR"]
-fn work_handed_to_the_pool_is_marked_as_missed() {
+fn work_handed_to_the_pool_is_not_missed() {
     for pipeline in ["odd{mode=pool}", "odd{inner=func.func(cse)}"] {
-        for threads in [true, false] {
-            let scratch = Scratch::new();
-            let report =
-                scratch.profile(&["--counters", "odd"], &odd_compile(&scratch, pipeline, threads));
-            let is_told = report
-                .warnings()
-                .iter()
-                .any(|warning| warning.contains("odd handed work to other threads"));
-            assert_eq!(
-                (is_told, report.rows("odd")[0]["partial"].is_array()),
-                (threads, threads),
-                "{pipeline}"
-            );
-        }
+        let scratch = Scratch::new();
+        let flags = ["--counters=*", "--event=task-clock", "--strict"];
+        let report = scratch.profile(&flags, &odd_compile(&scratch, pipeline, true));
+        assert!(!report.rows("odd")[0]["partial"].is_array(), "{pipeline}");
+        let [outer, inner] = ["odd", "cse"].map(|name| report.metric(name, "task-clock"));
+        assert!(outer > inner, "{pipeline}: {outer:?}, {inner:?}");
     }
 }
 

@@ -97,7 +97,7 @@ fn a_flamegraph_has_the_names_in_a_perf_map() {
     let scratch = Scratch::new();
     let command = [&mlir_19("python"), "-X", "perf", &fixture("functions.py")];
     scratch.run(&["--flamegraph=py:__main__.<module>"], &command).expect(0);
-    let folded = scratch.read("actprof-out/flamegraph.folded");
+    let folded = scratch.read("actprof-out/stacks.folded");
     let is_nested =
         |line: &str| line.split_once("py::busy").is_some_and(|at| at.1.contains("py::spin"));
     assert!(folded.lines().any(is_nested), "{folded}");
@@ -130,7 +130,13 @@ fn pytest_fails_a_test_over_its_budget_and_leaves_a_result_with_an_input_for_eac
             let tests = table.lines().filter_map(|line| line.split_once("::")?.1.split(' ').next());
             assert_eq!(Vec::from_iter(tests), ["test_sum[3000]", "test_no_budget", "test_sum[10]"]);
             scratch
-                .actprof(&["diff", "actprof-out", "actprof-out", "--limit=instructions=1%"])
+                .actprof(&[
+                    "diff",
+                    "actprof-out",
+                    "actprof-out",
+                    "--max=instructions=1%",
+                    "--ignore=address_randomisation",
+                ])
                 .expect(0);
         }
     }

@@ -191,3 +191,14 @@ fn go_functions_are_left_alone_and_the_c_functions_of_a_go_program_are_watched()
     report.expect_warning("it is Go or OCaml code");
     assert_eq!(report.count("twice", "runs"), 9);
 }
+
+#[test]
+fn a_call_from_an_exit_handler_after_the_last_action_is_told_of() {
+    let scratch = Scratch::new();
+    let source = "int atexit(void (*)(void)); volatile int turns; void step(void) { turns += 3; }
+        int main(void) { atexit(step); step(); }";
+    compile(&scratch, "cc in.c", source);
+    let report = unchanged(&scratch, &["--time=fn:step"], &["./a.out"]);
+    report.expect_warning("fn:step is also called while its thread or process exits");
+    assert!(report.count("step", "runs") == 1 && report.is_complete());
+}

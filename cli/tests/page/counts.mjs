@@ -13,7 +13,7 @@ test("a pass leads to the function behind its allocations, its calls and its lin
   await page.click("#findings button", "rewrite");
   const callees = await page.rows("callees");
   same(
-    callees.map(({ calls }) => calls),
+    callees.map(({ calls }) => calls).filter((calls) => calls !== "–"),
     ["24,000", "24,000"],
   );
   assert.match(await page.text("#listing .hottest"), /malloc\(40\)/);

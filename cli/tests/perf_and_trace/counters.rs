@@ -34,11 +34,17 @@ fn an_event_that_no_machine_has_is_absent_and_the_others_are_counted() {
 
 #[test]
 #[ignore = "needs MLIR 22, perf events and two processors"]
-fn an_action_that_hands_its_work_to_the_pool_is_partial() {
+fn an_action_that_hands_its_work_to_the_pool_holds_that_work() {
     let project = Project::new(4);
-    project.run(&format!("actprof run --counters 'pipeline:*' --event task-clock -- {COMPILE}"));
-    assert!(project.warnings()[0].contains("handed work to other threads"));
-    assert!(project.rows().iter().any(|row| row["partial"][0] == "task-clock"));
+    let flags = "--counters 'pipeline:*' --counters affine-scalrep --event task-clock";
+    project.run(&format!("actprof run {flags} -- {COMPILE}"));
+    assert_eq!(project.warnings(), [""; 0]);
+    let rows = project.rows();
+    let [outer, inner] = ["pipeline", "pass"].map(|kind| {
+        let of_kind = rows.iter().filter(|row| row["kind"] == kind);
+        of_kind.map(|row| row["metrics"]["task-clock"].as_i64().unwrap()).sum::<i64>()
+    });
+    assert!(outer > inner && inner > 0, "{outer}, {inner}");
 }
 
 #[test]

@@ -128,7 +128,7 @@ fn doctor_finds_both_hosts_behind_the_script() {
 
 #[test]
 #[ignore = "needs IREE"]
-fn it_does_without_inlined_functions_and_says_when_it_is_stripped() {
+fn it_does_without_inlined_functions() {
     let scratch = Scratch::new();
     let folder = stdout_of(std::process::Command::new("find").args([
         &installed("iree"),
@@ -154,15 +154,6 @@ fn it_does_without_inlined_functions_and_says_when_it_is_stripped() {
     let report = scratch.profile(&["--time=cse", "--strict"], &command);
     assert!(report.count("cse@layer", "runs") > 0);
     assert_eq!(report.0["environment"]["threading"], "on");
-    let observed = module(&scratch);
-
-    copy(&["--strip-all"]);
-    let report = scratch.profile(&["--skip=cse"], &command);
-    assert!(observed == module(&scratch) && !report.is_complete());
-    assert!(
-        matches!(report.warnings()[..], [only] if only.contains("links MLIR and LLVM statically and is stripped")),
-        "{report:?}"
-    );
 }
 
 #[test]

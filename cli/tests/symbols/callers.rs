@@ -1,6 +1,7 @@
 //! Callers, callees and lines, from counts and from samples.
 
 use super::*;
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 const CALLS_SOURCE: &str = "calls_host.cpp";
@@ -61,7 +62,7 @@ fn annotated_totals(scratch: &Scratch, file: &str) -> BTreeMap<String, i64> {
 #[ignore = "needs a C++ compiler"]
 fn calls_and_lines_are_exact_and_totals_near_callgrind_s_under_both_counters() {
     let (scratch, host) = (Scratch::new(), calls_host(&[]));
-    let mut oracle = BTreeMap::<String, i64>::new();
+    let (mut oracle, mut of_inlined) = (BTreeMap::<String, i64>::new(), None);
     for flag in ["--callgrind=fold", "--instructions=fold"] {
         let whole = scratch.profile(&[flag], &[&host]).metric("fold", "instructions").unwrap();
         let callers = |symbol| column(&scratch, &["--callers", symbol], "calls");
@@ -85,8 +86,9 @@ fn calls_and_lines_are_exact_and_totals_near_callgrind_s_under_both_counters() {
         let sites = column(&scratch, &["--callers=malloc", "--by=line"], "calls");
         assert_eq!(sites[&line_of(CALLS_SOURCE, "that allocates")], 30 * ROUNDS);
         let lines = column(&scratch, &["--by=line"], OWN);
-        // The line also sets up its loop.
-        assert_eq!(lines[&line_of(CALLS_SOURCE, "of inlinedSpin")], (3 * 500 + 1) * ROUNDS);
+        // The line also sets up its loop, in as many instructions as Callgrind finds.
+        let on_line = lines[&line_of(CALLS_SOURCE, "of inlinedSpin")];
+        assert!(on_line > 3 * 500 * ROUNDS && on_line == *of_inlined.get_or_insert(on_line));
 
         let annotated = annotated_totals(&scratch, "actprof-out/callgrind/fold.out");
         if oracle.is_empty() {
@@ -112,10 +114,7 @@ fn calls_and_lines_are_exact_and_totals_near_callgrind_s_under_both_counters() {
         assert!((under[caller] - 2 * turns * ROUNDS).abs() < totals["runPass"] / 100, "{under:?}");
     }
     let inlined = Symbols::of(&scratch, &[]).row("inlinedSpin").clone();
-    assert_eq!(
-        (&inlined["inlined"], &inlined["metrics"][OWN]),
-        (&true.into(), &(1501 * ROUNDS).into())
-    );
+    assert_eq!((&inlined["inlined"], &inlined["metrics"][OWN]), (&true.into(), &of_inlined.into()));
 }
 
 #[test]
@@ -204,33 +203,36 @@ fn samples_have_callers_and_lines_too() {
 }
 
 /// Callgrind runs the compiler at other addresses, which moves what hashing and allocating cost. So
-/// the calls are compared for the functions that ran the same instructions under both counters.
-fn compare_with_callgrind(scratch: &Scratch, pass: &str, command: &[String]) {
+/// the calls are compared for the functions that ran the same instructions under both counters. The
+/// zone is the whole process, since Callgrind counts calls outside its zones too.
+fn compare_with_callgrind(scratch: &Scratch, command: &[String]) {
     let [theirs, ours] = ["--callgrind", "--instructions"].map(|flag| {
-        let whole = scratch.profile(&[flag, pass], command).metric(pass, "instructions").unwrap();
+        let whole = scratch.profile(&[flag, "process:*"], command).metric("*", OWN).unwrap();
+        let file = format!("actprof-out/callgrind/{}", scratch.list("actprof-out/callgrind")[0]);
         let totals = match flag {
-            "--callgrind" => {
-                annotated_totals(scratch, &format!("actprof-out/callgrind/{pass}.out"))
-            }
+            "--callgrind" => annotated_totals(scratch, &file),
             _ => column(scratch, &["--by=symbol"], "instructions"),
         };
         (whole, totals, [OWN, "calls"].map(|metric| column(scratch, &["--by=symbol"], metric)))
     });
-    // Overloads share a row under one counter only, so functions that call one of theirs are left out.
+    // The two counters spell templates differently.
     let is_compared = |name: &&String| name.starts_with(['l', 'm']) && !name.contains(['<', '+']);
-    let (mut large, mut equal) = (0, 0);
+    let (mut large, mut equal, mut more) = (0, 0, vec![]);
     for name in ours.1.keys().filter(is_compared) {
         if theirs.2[0].get(name) != ours.2[0].get(name) {
             continue;
         }
         if let Some(calls) = ours.2[1].get(name).filter(|&&calls| calls > 100) {
-            assert_eq!(theirs.2[1].get(name), Some(calls), "{name}");
-            equal += 1;
+            match theirs.2[1][name].cmp(calls) {
+                Ordering::Equal => equal += 1,
+                Ordering::Greater => more.push(name),
+                Ordering::Less => panic!("{name}: {} and {calls}", theirs.2[1][name]),
+            }
         }
         if let Some(total) = theirs.1.get(name).filter(|&&total| total > theirs.0 / 100) {
             let difference = *total as f64 / theirs.0 as f64 - ours.1[name] as f64 / ours.0 as f64;
             assert!(
-                difference < 0.02,
+                difference.abs() < 0.02,
                 "{name}: {total} of {}, {} of {}",
                 theirs.0,
                 ours.1[name],
@@ -239,12 +241,22 @@ fn compare_with_callgrind(scratch: &Scratch, pass: &str, command: &[String]) {
             large += 1;
         }
     }
+    // Callgrind also counts the calls that actprof makes, and the jumps that it adds.
+    assert!(more.len() <= equal / 50, "{more:?} beside {equal}");
     assert!(large >= 5 && equal >= 20, "{large} totals, {equal} numbers of calls");
 }
 
 #[test]
 #[ignore = "needs MLIR 22"]
-fn the_calls_and_totals_of_an_mlir_pass_agree_with_callgrind() {
+fn the_calls_and_totals_of_mlir_opt_agree_with_callgrind() {
     let scratch = Scratch::new();
-    compare_with_callgrind(&scratch, "affine-scalrep", &scratch.workload(3, false));
+    compare_with_callgrind(&scratch, &scratch.workload(2, false));
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn the_calls_and_totals_of_clang_agree_with_callgrind() {
+    let source = repository("examples/primes.c").display().to_string();
+    let command = [llvm_tool("clang"), "-O2".into(), "-c".into(), source];
+    compare_with_callgrind(&Scratch::new(), &command);
 }

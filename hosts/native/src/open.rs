@@ -50,7 +50,24 @@ impl Drop for AtExit {
     }
 }
 
+/// Notices that the handlers' thread-local values are about to go. It is made just after the sink's,
+/// which are the first, and so it goes just before them.
+struct LastMoment;
+
+impl Drop for LastMoment {
+    fn drop(&mut self) {
+        HAS_ENDED.set(true);
+    }
+}
+
+/// Whether this thread is running the exit handlers that come after its last action.
+pub(crate) fn has_thread_ended() -> bool {
+    HAS_ENDED.get()
+}
+
 thread_local! {
+    static LAST_MOMENT: LastMoment = const { LastMoment };
+    static HAS_ENDED: Cell<bool> = const { Cell::new(false) };
     static ENTRIES: ManuallyDrop<RefCell<Vec<Entry>>> = const { ManuallyDrop::new(RefCell::new(vec![])) };
     static AT_EXIT: AtExit = const { AtExit };
     /// How many selected actions of any host are open on this thread.
@@ -176,10 +193,13 @@ pub struct Counted(pub Arc<dyn Sink>);
 
 impl Sink for Counted {
     fn started(&self, action: &Action) -> u64 {
-        if DEPTH.replace(DEPTH.get() + 1) == 0 {
-            symbols::note_thread();
+        if DEPTH.replace(DEPTH.get() + 1) != 0 {
+            return self.0.started(action);
         }
-        self.0.started(action)
+        symbols::note_thread();
+        let ticket = self.0.started(action);
+        let _ = LAST_MOMENT.try_with(|_| ());
+        ticket
     }
 
     fn ended(&self, action: &Action) {

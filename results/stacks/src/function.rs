@@ -40,11 +40,21 @@ impl Function {
         address.bytes().all(|digit| digit.is_ascii_hexdigit()).then_some(library)
     }
 
+    /// Makes the path of its source file relative to `folder`, if it lies there.
+    pub fn strip_folder(&mut self, folder: &str) {
+        self.file =
+            self.file.take().map(|file| within(folder, &file).map_or(file.clone(), Into::into));
+    }
+
     /// `FILE:LINE`, as far as it is known.
     pub fn source(&self) -> Option<String> {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         self.file.as_ref().map(|file| format!("{file}{line}"))
     }
+}
+
+pub(crate) fn within<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    path.strip_prefix(folder)?.strip_prefix('/')
 }
 
 /// How much a binary and its debug file say about its code.

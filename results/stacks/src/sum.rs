@@ -145,11 +145,19 @@ pub fn pool_smallest<S: Hash + Eq>(places: &mut ByPlace<S>, most: usize) -> u64 
     if count_by_unit(places) <= most {
         return 0;
     }
-    let by_unit = places.iter().filter(|(place, _)| !place.is_pooled());
-    let mut values = Vec::from_iter(by_unit.flat_map(|(_, stacks)| stacks.values().copied()));
-    let floor = *values.select_nth_unstable_by(most, |a, b| b.cmp(a)).1;
+    // A stack weighs at least the mean of its place, so that a costly unit keeps its small lines too.
+    let mean = |stacks: &FxHashMap<S, u64>| {
+        stacks.values().fold(0_u64, |a, b| a.saturating_add(*b)) / stacks.len().max(1) as u64
+    };
+    let mut weights = vec![];
+    for (_, stacks) in places.iter().filter(|(place, _)| !place.is_pooled()) {
+        let mean = mean(stacks);
+        weights.extend(stacks.values().map(|&value| value.max(mean)));
+    }
+    let floor = *weights.select_nth_unstable_by(most, |a, b| b.cmp(a)).1;
     for (place, stacks) in std::mem::take(places) {
-        let (large, small): (Vec<_>, _) = stacks.into_iter().partition(|at| at.1 > floor);
+        let mean = mean(&stacks);
+        let (large, small): (Vec<_>, _) = stacks.into_iter().partition(|at| at.1.max(mean) > floor);
         add(places, Place::pooled(place.actions.clone()), small);
         add(places, place, large);
     }

@@ -29,6 +29,7 @@ use lines::Lines;
 use memmap2::Mmap;
 use object::{Object, ObjectSegment};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -49,6 +50,8 @@ pub struct Symbols<'a> {
     packed: Option<Vec<u8>>,
     wants_lines: bool,
     binary: Binary,
+    /// The starts that have turned out to be those of cold parts.
+    cold_parts: BTreeSet<u64>,
 }
 
 impl<'a> Symbols<'a> {
@@ -69,7 +72,7 @@ impl<'a> Symbols<'a> {
         let packed = bare.and_then(|elf| packed::symbols(elf, &mut binary.problem));
         let own = if packed.is_some() { Naming::Symbols } else { own };
         binary.naming = debug.as_ref().map_or(own, |debug| debug.naming).min(wanted);
-        Self { path, elf, debug, packed, wants_lines, binary }
+        Self { path, elf, debug, packed, wants_lines, binary, cold_parts: BTreeSet::new() }
     }
 
     /// How well the functions could be named.
@@ -106,6 +109,11 @@ impl<'a> Symbols<'a> {
         self.find_chains(addresses, starts, |_| true, tree)
     }
 
+    /// Whether the code at one of the starts that were located was split off a function.
+    pub fn is_cold_part(&self, start: u64) -> bool {
+        self.cold_parts.contains(&start)
+    }
+
     fn find_chains(
         &mut self,
         addresses: &[u64],
@@ -116,6 +124,9 @@ impl<'a> Symbols<'a> {
         let debug = self.debug.as_ref().map(|debug| &*debug.image).or(self.packed.as_deref());
         let debug = debug.and_then(|image| Elf::parse(image).ok());
         let symbols = table::covering(debug.iter().chain(&self.elf), addresses, starts);
+        let is_cold = |symbol: &str| symbol.contains(".cold") || symbol.contains(".__part.");
+        let cold = symbols.iter().zip(starts).filter(|(symbol, _)| symbol.is_some_and(is_cold));
+        self.cold_parts.extend(cold.map(|(_, &start)| start));
         let (binary, build_id) =
             (self.path.to_string_lossy(), self.elf.as_ref().and_then(build_id));
         let library = self.path.file_name().unwrap_or_default().display();

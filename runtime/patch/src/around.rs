@@ -126,7 +126,7 @@ pub unsafe fn surround(
     }
     // SAFETY: as required above.
     unsafe {
-        lead_to(segments, entry, prologue, |original| {
+        lead_to(segments, entry, prologue, true, |original| {
             let target =
                 std::ptr::from_ref(Box::leak(Box::new(Target { around, original }))) as usize;
             Ok((Some(target), called as *const () as usize))

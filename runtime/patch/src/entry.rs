@@ -17,14 +17,15 @@ pub unsafe fn redirect<T: Intercept>(
 ) -> Result<(), Error> {
     // SAFETY: as required above.
     unsafe {
-        lead_to(segments, entry, prologue, |original| {
+        lead_to(segments, entry, prologue, false, |original| {
             Ok((None, Stub::new(value, Function(original))?.address()))
         })
     }
 }
 
 /// Makes the function jump elsewhere. `target` learns where the function can still be called, and
-/// gives a word to push, if any, and the address to jump to.
+/// gives a word to push, if any, and the address to jump to. With `may_stack`, the function may be
+/// redirected already.
 ///
 /// # Safety
 /// As for [`redirect`].
@@ -32,6 +33,7 @@ pub(crate) unsafe fn lead_to(
     segments: &Segments,
     entry: usize,
     prologue: &Prologue,
+    may_stack: bool,
     target: impl FnOnce(usize) -> Result<(Option<usize>, usize), Error>,
 ) -> Result<(), Error> {
     let writing = Writing::begin();
@@ -43,13 +45,16 @@ pub(crate) unsafe fn lead_to(
     }
     let mut present = vec![0; prologue.original.len()];
     Memory::copy(entry, &mut present);
-    if !segments.is_code(entry) || present != prologue.original {
+    let site = entry + usize::from(prologue.site);
+    // A function that a host has redirected can still be surrounded, and then goes on to the host.
+    let earlier = present.get(site - entry..).and_then(|code| target_of_jump(site, code));
+    let earlier = earlier.filter(|_| !crate::is_surrounded(entry) && may_stack);
+    if !segments.is_code(entry) || present != prologue.original && earlier.is_none() {
         return Err(Error::Changed);
     }
-    let site = entry + usize::from(prologue.site);
     let detour = Detour::near(entry).ok_or(Error::OutOfReach)?;
     let jump = detour.jump_from(site).ok_or(Error::OutOfReach)?;
-    detour.fill(entry, prologue, target(detour.original())?)?;
+    detour.fill(entry, prologue, target(earlier.unwrap_or(detour.original()))?)?;
     // SAFETY: the plan leaves room for the jump at `site`, and nothing jumps into that room.
     unsafe {
         if is_alone {

@@ -14,12 +14,12 @@ use anyhow::{Context, Result, ensure};
 use compiler::Input;
 use std::ffi::OsString;
 
-/// So many functions keep an optimised build of the demo busy for a few seconds.
-const FUNCTIONS: u32 = 1000;
+/// So many functions keep the demo busy for a few seconds. Its Cranelift is built without optimisation.
+const FUNCTIONS: u32 = 60;
 /// The demo compiles fewer functions under Valgrind, which takes some fifty times as long.
-const FUNCTIONS_UNDER_VALGRIND: u32 = 50;
+const FUNCTIONS_UNDER_VALGRIND: u32 = 4;
 /// A trial on so many functions is enough to tell which pass is the heaviest.
-const FUNCTIONS_IN_TRIAL: u32 = 40;
+const FUNCTIONS_IN_TRIAL: u32 = 5;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -23,6 +23,7 @@ pub struct Watcher {
     hosts: &'static [&'static Host],
     number: usize,
     has_missed: AtomicBool,
+    has_come_late: AtomicBool,
     next_unreported: AtomicPtr<Watcher>,
 }
 
@@ -60,15 +61,34 @@ impl Watcher {
     ) -> &'static Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         moment::prepare();
-        let (number, has_missed) = (COUNT.fetch_add(1, Relaxed), false.into());
+        let (number, has_missed, has_come_late) =
+            (COUNT.fetch_add(1, Relaxed), false.into(), false.into());
         let (hook, next_unreported) = (Box::leak(Box::new(hook)), AtomicPtr::default());
-        Box::leak(Box::new(Self { stack, hook, hosts, number, has_missed, next_unreported }))
+        Box::leak(Box::new(Self {
+            stack,
+            hook,
+            hosts,
+            number,
+            has_missed,
+            has_come_late,
+            next_unreported,
+        }))
     }
 
     /// That of the pass around the call, else that of the phase or process, else the process's input.
     fn unit(&self) -> Unit<'static> {
         let of_pass = self.hosts.iter().find_map(|host| (host.current_unit)());
         of_pass.map_or_else(open::enclosing_unit, |name| name.unit().to_static())
+    }
+
+    fn warn_of_late_call(&self) {
+        if !self.has_come_late.swap(true, Relaxed) {
+            let site = self.hook.site();
+            self.stack.sink().warn(&format!(
+                "{} is also called while its thread or process exits, and those calls have no row",
+                print_name(&site.kind, &site.name)
+            ));
+        }
     }
 
     fn begin(&self, call: Call) -> *mut Link {
@@ -93,6 +113,10 @@ impl Around for Watcher {
 
     fn enter(&self, call: Call) -> Option<*mut Link> {
         let _bookkeeping = Bookkeeping::start();
+        if open::has_thread_ended() {
+            contain(self.stack, || self.warn_of_late_call());
+            return None;
+        }
         contain(self.stack, || self.begin(call))
     }
 

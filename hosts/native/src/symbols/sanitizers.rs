@@ -5,10 +5,15 @@ use actprof_process::files;
 use std::ffi::{CStr, c_void};
 use std::mem::transmute;
 
-/// The functions through which ThreadSanitizer sees the library's memory. It does not see the library's
-/// locks and atomics, so it would report races.
-const WATCHED_BY_THREAD_SANITIZER: [&CStr; 9] = [
-    c"memcpy", c"memmove", c"memset", c"memcmp", c"bcmp", c"strlen", c"mmap", c"mmap64", c"munmap",
+/// The functions through which ThreadSanitizer sees the library's memory and descriptors. It does not
+/// see the library's locks and atomics, so it would report races.
+#[rustfmt::skip]
+const WATCHED_BY_THREAD_SANITIZER: [&CStr; 30] = [
+    c"memcpy", c"memmove", c"memset", c"memcmp", c"bcmp", c"memchr", c"memrchr", c"strlen",
+    c"mmap", c"mmap64", c"munmap",
+    c"open", c"open64", c"close", c"dup2", c"pipe2", c"poll",
+    c"read", c"pread", c"pread64", c"write", c"writev", c"pwrite", c"pwrite64",
+    c"readlink", c"fstat", c"fstat64", c"stat", c"stat64", c"lstat64",
 ];
 
 fn find(scope: *mut c_void, name: &CStr) -> usize {

@@ -76,10 +76,11 @@ pub fn write(work: &Path, outputs: &mut Outputs) -> Result<()> {
 fn add_calls(by_call: Amounts, calls: &[Call], named: &Named, tree: &mut CallTree) {
     let function = |code: u32| named.functions[code as usize];
     let node = |call: &Call| {
-        // A jump between the hot and the cold part of one function is no call.
-        let callee =
-            call.callee.map(function).filter(|&at| !call.is_jump || at != function(call.site))?;
-        Some(tree.enter(named.chain(call.site), callee))
+        // A jump between the hot and the cold part of one function is no call. One to an overload is.
+        let (site, callee) = (call.site, call.callee?);
+        let has_cold_end = named.is_cold[site as usize] || named.is_cold[callee as usize];
+        let is_within = call.is_jump && has_cold_end && function(callee) == function(site);
+        (!is_within).then(|| tree.enter(named.chain(site), function(callee)))
     };
     let nodes = Vec::from_iter(calls.iter().map(node));
     for (place, counts) in by_call {

@@ -14,6 +14,8 @@ const NO_FILE: &str = "[generated code]";
 pub struct Named {
     /// The function that holds it, which is not inlined.
     pub functions: Vec<u32>,
+    /// Whether it lies in a cold part, which has the name of its function.
+    pub is_cold: Vec<bool>,
     /// Its part of `chains`.
     parts: Vec<(usize, usize)>,
     /// A chain for each instruction of a block, or one for a whole function.
@@ -24,8 +26,12 @@ impl Named {
     pub fn new(known: &Known, tree: &mut CallTree) -> Self {
         let generated = tree.names.intern(Function::new(NO_FILE, ""));
         let (count, chains) = (known.codes.all.len(), vec![tree.enter(ROOT, generated)]);
-        let mut named =
-            Self { functions: vec![generated; count], parts: vec![(0, 1); count], chains };
+        let mut named = Self {
+            functions: vec![generated; count],
+            is_cold: vec![false; count],
+            parts: vec![(0, 1); count],
+            chains,
+        };
         // In a fixed order, so that equal counts give equal files.
         let mut by_binary = BTreeMap::<_, Vec<_>>::new();
         for (index, &code) in
@@ -64,6 +70,7 @@ impl Named {
         let chain = |key| wanted.binary_search(&key).map_or(ROOT, |at| chains[at]);
         let mut instructions = instructions.into_iter();
         for &(index, Code { function, block, .. }) in codes {
+            self.is_cold[index] = symbols.is_cold_part(function);
             let called = tree.called(chain((function, function)));
             let (function, first) =
                 (called.map_or(self.functions[0], |at| at.0), self.chains.len());

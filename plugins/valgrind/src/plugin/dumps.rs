@@ -18,6 +18,9 @@ use std::io::BufReader;
 /// second dot in its name.
 const ALL_FILE: &str = "callgrind/all.selected.out";
 
+const CALLS_OUTSIDE: &str = "Callgrind's numbers of calls also hold those made between the selected \
+    actions; --instructions counts only those inside";
+
 pub fn collect(setup: &Setup, report: &mut Report, outputs: &mut Outputs) -> Result<()> {
     report.describe(COUNTER_FACT, "callgrind");
     let (mut reader, mut by_name) = (Profiles::default(), BTreeMap::<String, Profile>::new());
@@ -136,6 +139,7 @@ impl Functions {
             let Some(costs) = costs.get(&place) else { continue };
             CallTree::add(&mut samples, place, tree.samples_from_costs(&counts, costs));
         }
+        tree.notes.insert(CALLS_OUTSIDE.into());
         tree.spread(&own, &samples);
         Ok(tree.append_to(&outputs.claim(&calls_file_of(INSTRUCTIONS))?)?)
     }

@@ -123,6 +123,7 @@ impl Entry {
 
     /// Writes the entry as an ordinary result folder, whose native functions have no callers.
     pub fn unpack(&self, dir: &Path) -> Result<()> {
+        ensure!(Self::is_whole(&self.dir), self.damaged());
         let unpack = || {
             fs::create_dir_all(dir)?;
             let mut report = GzDecoder::new(File::open(self.dir.join(PACKED_REPORT_FILE))?);

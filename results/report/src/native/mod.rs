@@ -138,7 +138,8 @@ fn list(amounts: Amounts, tree: &CallTree) -> Vec<Stack> {
 }
 
 impl Native {
-    fn new(metric: &'static str, mut tree: CallTree, notes: Vec<String>) -> Self {
+    fn new(metric: &'static str, mut tree: CallTree, mut notes: Vec<String>) -> Self {
+        notes.extend(std::mem::take(&mut tree.notes));
         let [stacks, calls] =
             [&mut tree.places, &mut tree.calls].map(std::mem::take).map(|at| list(at, &tree));
         let (functions, binaries) = (tree.names.functions.clone(), tree.names.binaries.clone());
@@ -152,7 +153,7 @@ impl Native {
     pub(crate) fn make_relative(&mut self, report: &Report) {
         if let Some(checkout) = report.labels().get(crate::CHECKOUT_LABEL) {
             self.tree.strip_folder(checkout);
-            self.functions.clone_from(&self.tree.names.functions);
+            self.functions.iter_mut().for_each(|function| function.strip_folder(checkout));
         }
     }
 

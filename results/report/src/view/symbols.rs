@@ -148,7 +148,7 @@ impl<'a> Symbols<'a> {
             _ => format!("share: total out of {sum} {metric} in and under {}", names.join(", ")),
         };
         let estimates =
-            "total is an estimate from a sample of the stacks; self and calls are exact";
+            "total is an estimate from a sample of the stacks; self and calls are counted";
         std::iter::once(shares).chain(self.native.is_estimated.then(|| estimates.into()))
     }
 

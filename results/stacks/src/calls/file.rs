@@ -4,7 +4,7 @@ use super::{Amounts, CallTree, Location, ROOT};
 use crate::file::{FORMAT, StoredPlace, Texts, append, pack, read_lines, replace};
 use crate::{Binary, Function, Text, sum};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 
@@ -16,6 +16,8 @@ const DEEPEST: u32 = 16384;
 struct Line {
     format: u32,
     estimated: bool,
+    #[serde(default)]
+    notes: BTreeSet<String>,
     binaries: BTreeMap<String, Binary>,
     functions: Vec<Function>,
     texts: Vec<Text>,
@@ -72,6 +74,7 @@ impl CallTree {
             }
         }
         self.is_estimated |= line.estimated;
+        self.notes.extend(line.notes);
         Some(())
     }
 
@@ -111,8 +114,18 @@ impl CallTree {
         };
         let (places, calls) = (store(&self.places), store(&self.calls));
         let (binaries, functions) = (self.names.binaries.clone(), self.names.functions.clone());
-        let (estimated, texts) = (self.is_estimated, texts.all);
-        pack(&Line { format: FORMAT, estimated, binaries, functions, texts, nodes, places, calls })
+        let (estimated, notes, texts) = (self.is_estimated, self.notes.clone(), texts.all);
+        pack(&Line {
+            format: FORMAT,
+            estimated,
+            notes,
+            binaries,
+            functions,
+            texts,
+            nodes,
+            places,
+            calls,
+        })
     }
 
     /// Replaces the file, or leaves it whole if the disk fills.

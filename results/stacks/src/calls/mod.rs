@@ -6,9 +6,11 @@ mod thin;
 
 pub use thin::Thinning;
 
+use crate::function::within;
 use crate::sum::{self, ByPlace};
 use crate::{Frames, Function, Place, Stacks, Text};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 
 /// The node of the stack that has no frames.
 pub const ROOT: u32 = 0;
@@ -40,6 +42,8 @@ pub struct CallTree {
     pub calls: Amounts,
     /// Whether the callers in `places` are estimates. The innermost chains are exact either way.
     pub is_estimated: bool,
+    /// What a reader should know of how the numbers were measured.
+    pub notes: BTreeSet<String>,
     files: Vec<Text>,
     file_indices: FxHashMap<Text, u32>,
     /// A parent comes before its children.
@@ -49,9 +53,19 @@ pub struct CallTree {
 
 impl Default for CallTree {
     fn default() -> Self {
-        let (names, places, calls, file_indices, children) = Default::default();
+        let (names, places, calls, notes, file_indices, children) = Default::default();
         let (files, nodes) = (vec!["".into()], vec![Default::default()]);
-        Self { names, places, calls, is_estimated: false, files, file_indices, nodes, children }
+        Self {
+            names,
+            places,
+            calls,
+            is_estimated: false,
+            notes,
+            files,
+            file_indices,
+            nodes,
+            children,
+        }
     }
 }
 
@@ -93,13 +107,10 @@ impl CallTree {
 
     /// Makes the paths of the source files in `folder` relative to it.
     pub fn strip_folder(&mut self, folder: &str) {
-        let relative = |path: &str| Some(path.strip_prefix(folder)?.strip_prefix('/')?.to_owned());
         for path in &mut self.files {
-            *path = relative(path).map_or(path.clone(), Text::from);
+            *path = within(folder, path).map_or(path.clone(), Text::from);
         }
-        for path in self.names.functions.iter_mut().filter_map(|function| function.file.as_mut()) {
-            *path = relative(path).unwrap_or(path.clone());
-        }
+        self.names.functions.iter_mut().for_each(|function| function.strip_folder(folder));
     }
 
     /// The node for one more frame.
@@ -237,5 +248,6 @@ impl CallTree {
             }
         }
         self.is_estimated |= other.is_estimated;
+        self.notes.extend(other.notes);
     }
 }

@@ -22,7 +22,7 @@ import { List } from "page/widgets/list.js";
 /** @import { Profile } from "page/data/profile.js" */
 
 const ESTIMATES =
-  "Self and calls are exact. Totals, and what ran under which caller, are estimates from a sample of the stacks.";
+  "Self and calls are counted. Totals, and what ran under which caller, are estimates from a sample of the stacks.";
 
 const toggle = (/** @type {number} */ id) =>
   choose({ symbol: state.choice.symbol === id ? -1 : id });
