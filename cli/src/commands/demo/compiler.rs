@@ -18,7 +18,7 @@ pub const COMMAND: &str = "demo-compiler";
 /// What to compile.
 #[derive(clap::Args)]
 pub struct Input {
-    /// How many functions to generate [default: 1000, or 50 under Valgrind]
+    /// How many functions to generate [default: 60, or 4 under Valgrind]
     #[arg(long, value_name = "N", conflicts_with = "files")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub functions: Option<u32>,
