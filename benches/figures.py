@@ -168,6 +168,15 @@ def counting() -> Table:
             yield name, f"`{flags}`", f"{median:.2f}", spread, lead
 
 
+def repeating() -> Table:
+    output([*zlib("deflate"), "-Xclang", "-disable-llvm-passes", "-emit-llvm"])
+    plain = [llvm("opt"), "-O2", "deflate.bc", "-o", "out.bc"]
+    yield "`--repeat instcombine=10` and", "Over the plain compile"
+    for flags in ("--count instcombine", "--flamegraph instcombine"):
+        repeated = under(f"--repeat instcombine=10 {flags}", plain)
+        yield f"`{flags}`", f"{paired(plain, repeated, 3, operator.truediv)[1]:.0f}"
+
+
 def own_instructions(name: str) -> int:
     """Those that ran in actprof's libraries, within the last run's zones of one pass."""
     view = output([ACTPROF, "report", "--by=symbol", f"--select={name}", "--format=json"])
@@ -267,6 +276,7 @@ TABLES: dict[str, Callable[[], Table]] = {
         mlir,
         clang,
         counting,
+        repeating,
         callgrind,
         agreement,
         overhead,

@@ -35,6 +35,7 @@ mod row;
 mod runs;
 mod say;
 mod stored;
+mod threads;
 mod unattached;
 
 pub use alarm::is_run_alive;
@@ -51,3 +52,4 @@ pub use row::{Bench, Metrics, Row, Text};
 pub use runs::{Runs, Series};
 pub use say::say;
 pub use stored::{Actions, Part, Stored};
+pub use threads::side_by_side;

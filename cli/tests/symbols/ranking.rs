@@ -42,7 +42,8 @@ fn the_stubs_of_imported_functions_do_not_count_as_the_function_before_them() {
     scratch.plain(&[&llvm_tool("clang"), "-fuse-ld=lld", "-Wl,-z,now", "main.c"]).expect(0);
     scratch.profile(&["--instructions=fn:work"], &["./a.out"]);
     let symbols = Symbols::of(&scratch, &[]);
-    assert_eq!((symbols.sum("never_called", OWN), symbols.sum("a.out+0x", OWN)), (0, 1000));
+    assert_eq!((symbols.sum("never_called", OWN), symbols.sum("a.out+0x", OWN)), (0, 0));
+    assert_eq!(symbols.sum("getpid", "calls"), 1000);
 }
 
 /// A compile of `input` that comes back to the unit `f`.

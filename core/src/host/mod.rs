@@ -24,7 +24,7 @@ pub use handout::{Handout, Piece};
 pub use hook::{Hook, Work};
 pub use input::Input;
 pub use into_unit::IntoUnit;
-pub use open::{Admission, Open};
+pub use open::{Admission, Open, rehearse};
 pub use scope::{Entered, MAX_NUMBERED, Scope};
 pub use sink::{Sink, Total, Totals};
 pub use stack::{MAX_HANDLERS, Pause, Stack, StackBuilder};

@@ -4,6 +4,15 @@ use crate::{Action, Bookkeeping, Entered, Exit, Hints, Hook, IntoUnit, MAX_NUMBE
 use crate::{Ir, Scope, Skippable, Unit, Work};
 use std::borrow::Cow;
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static IS_REHEARSAL: AtomicBool = AtomicBool::new(false);
+
+/// For a handler's [`fork`](crate::Handler::fork), in the child: no handler sees the action that it
+/// is about to run, or any other.
+pub fn rehearse() {
+    IS_REHEARSAL.store(true, Relaxed);
+}
 
 /// Whether an action that is about to run is selected, left alone or skipped.
 pub enum Admission<T> {
@@ -57,6 +66,9 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
 
     #[inline(never)]
     fn decide(hook: H, unit: Unit<'a>, scope: Option<&Scope>) -> Admission<Self> {
+        if IS_REHEARSAL.load(Relaxed) {
+            return Admission::Unselected;
+        }
         let (given, hints) = (scope, Hints::default());
         // Each stack numbers the runs for its own selectors. The first scope then serves them all.
         let ask = |hook: &Hook, series| {
@@ -150,6 +162,9 @@ impl<'a, H: Deref<Target = Hook>> Open<'a, H> {
             self.exit = repeater.fork(&view(&hook, &self.unit, Some(&scope), &self.hints));
             if self.exit.is_some() {
                 self.scope = Some(scope.for_fork());
+            }
+            if IS_REHEARSAL.load(Relaxed) {
+                (self.selected, self.guests) = (0, vec![]);
             }
         }
     }

@@ -77,9 +77,9 @@ impl Plugin for FlamegraphPlugin {
             let path = outputs.claim(&actprof_stacks::calls_file_of(SAMPLES))?;
             profile.by_line(&stacks).write(&path).context("cannot write the samples by line")?;
         }
-        let written = profile.write_with(&stacks, dir);
-        written
-            .and_then(|()| stacks.write(&dir.join(actprof_stacks::SAMPLES_FILE)))
-            .with_context(|| format!("cannot write to {}", dir.display()))
+        let save_functions = || stacks.write(&dir.join(actprof_stacks::SAMPLES_FILE));
+        let (functions, views) =
+            actprof_plugin::side_by_side(save_functions, || profile.write_with(&stacks, dir));
+        views.and(functions).with_context(|| format!("cannot write to {}", dir.display()))
     }
 }

@@ -50,8 +50,8 @@ impl Repeat {
         Ok(Self { times, warm: false, stalls: AtomicU32::new(0) })
     }
 
-    /// Has a forked attempt take its page faults before it is measured. That costs a copy of the
-    /// compiler's memory each time, and is worth it where time is measured.
+    /// Has a forked attempt take its page faults before it is measured. That costs one more
+    /// attempt, which no handler sees, and is worth it where time is measured.
     pub fn warming(self, warm: bool) -> Self {
         Self { warm, ..self }
     }

@@ -5,7 +5,7 @@ use crate::native::{self, Native};
 use crate::runs::Spread;
 use crate::view::{self, Format, html, stacks};
 use crate::{Catalog, EXIT_OVER_LIMIT, EXIT_REFUSED};
-use actprof_results::{Report, Stored, say};
+use actprof_results::{Report, Stored, say, side_by_side};
 use anyhow::{Result, anyhow};
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -25,14 +25,16 @@ impl Comparison<'_> {
         all_units: bool,
         visit: impl FnOnce(&Comparison) -> Result<T>,
     ) -> Result<T> {
-        let mut stored = [Stored::load(&dirs[0])?, Stored::load(&dirs[1])?];
+        let (base, new) = side_by_side(|| Stored::load(&dirs[0]), || Stored::load(&dirs[1]));
+        let mut stored = [base?, new?];
         crate::earlier::name_counter(&mut stored);
         let mut alignment = Alignment::new(&mut stored);
         let heads = [0, 1].map(|side| (&*dirs[side], &stored[side].head));
         let [mut in_base, mut in_new] = Spread::load_pair(heads, &mut alignment.notes)?;
         in_base.align(&alignment, true);
         in_new.align(&alignment, false);
-        let [base, new] = [Side::new(&stored[0], in_base), Side::new(&stored[1], in_new)];
+        let (base, new) =
+            side_by_side(|| Side::new(&stored[0], in_base), || Side::new(&stored[1], in_new));
         let catalog = Catalog(&[&new.totals, &base.totals]);
         let limits = flags.read(catalog)?;
         let mut diff = Diff::new([&base, &new], &alignment, &limits, all_units);

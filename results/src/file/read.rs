@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, de::IgnoredAny};
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 
 impl Report {
@@ -98,7 +98,7 @@ fn read(path: &Path) -> Result<Stored> {
     }
 }
 
-/// The `files` of a report, without the time and memory that its rows would take.
+/// The `files` of a report, without the time that its rows would take to build.
 pub(crate) fn list_files(path: &Path) -> Option<BTreeSet<String>> {
     #[derive(Deserialize)]
     struct Listing {
@@ -110,7 +110,7 @@ pub(crate) fn list_files(path: &Path) -> Option<BTreeSet<String>> {
     if let Some(tail) = Tail::read(path) {
         return Some(tail.totals.files);
     }
-    let listing: Listing = serde_json::from_reader(BufReader::new(File::open(path).ok()?)).ok()?;
+    let listing: Listing = serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
     (listing.format == FORMAT).then_some(listing.files)
 }
 

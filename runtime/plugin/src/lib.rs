@@ -36,7 +36,7 @@ mod launch;
 mod settings;
 
 pub use actprof_core::select::Selection;
-pub use actprof_results::{Outputs, Report, Sources, read_sources, say};
+pub use actprof_results::{Outputs, Report, Sources, read_sources, say, side_by_side};
 pub use anyhow::{self, Result};
 pub use flag::{Flag, Role, Setting, Takes};
 pub use handlers::Handlers;

@@ -182,6 +182,7 @@ impl Engine {
         (slots.code, slots.units) = (cache.address(0), units.hot.address(0));
         (slots.touched, slots.current) = (units.touched.address(0), units.hot.address(0));
         (slots.edges, slots.deadline) = (edges.all.address(0), LONGEST_PERIOD);
+        slots.saves_compactly = is_x86_feature_detected!("xsavec");
         slots.enter_rust = routines::enter_rust as *const () as u64;
         self.recover();
         Ok(())
@@ -257,8 +258,9 @@ impl Engine {
             if self.touch(unit) {
                 let known = known.and_then(|at| Some((at.value, self.units.block(unit, address)?)));
                 let (entry, block) = known.unwrap_or_else(|| {
-                    let Self { cache, units, edges, landmarks, pending, .. } = self;
-                    Trace::new(cache, units, edges, landmarks, pending, unit).enter(kind, address)
+                    let Self { cache, units, edges, landmarks, pending, regions, .. } = self;
+                    Trace::new(cache, units, edges, regions, landmarks, pending, unit)
+                        .enter(kind, address)
                 });
                 // The kernel may read a descriptor after the counter is dropped.
                 self.space.keep |= !self.cache.sequences.own.is_empty();

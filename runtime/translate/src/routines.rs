@@ -60,6 +60,8 @@ pub struct Slots {
     /// The parts of the vector state to save, and the bytes that they take.
     pub state_mask: u64,
     pub state_bytes: u64,
+    /// Whether the processor can leave out the parts that are not in use, which is much quicker.
+    pub saves_compactly: bool,
 }
 
 /// A search did not find the key.
@@ -83,13 +85,13 @@ pub mod at {
     pub const JUMP: u32 = 1280;
     /// The same, with the target in `rcx`, whose own value is spilled. They restore it.
     pub const COMPUTED_JUMP: u32 = 1728;
-    pub const FORWARDED_JUMP: u32 = 1952;
+    pub const FORWARDED_JUMP: u32 = 2112;
     /// Called with a unit's `Hot` in `rcx`, which it leaves 0 if the code has changed.
-    pub const TOUCH: u32 = 2176;
+    pub const TOUCH: u32 = 2432;
     /// These go to the translator, with the slot `key` or the slot `exit` set.
-    pub const MISSED: u32 = 2336;
-    pub const EXIT: u32 = 2352;
-    pub const END: u32 = 2432;
+    pub const MISSED: u32 = 2592;
+    pub const EXIT: u32 = 2608;
+    pub const END: u32 = 2688;
 }
 
 /// The program's registers while the translator runs.
@@ -252,12 +254,22 @@ pub unsafe extern "C" fn template() {
         "6: translate_push rcx, .Ljump_slow", "jmp .Ljump_count",
         "translate_list .Ljump_first, .Ljump_listed",
         ".org .Ltemplate + {computed_jump}, 0xcc",
-        "mov [rip + .Ltemplate + {key}], rcx", "translate_leave .Ljump_slow",
-        ".Ljump_find: translate_find_edge .Ljump_slow", "jmp .Ljump",
+        "mov [rip + .Ltemplate + {key}], rcx", "translate_save",
+        "movzx edx, byte ptr [rip + .Ltemplate + {site}]", "add [rip + .Ltemplate + {elapsed}], rdx",
+        "mov esi, [rip + .Ltemplate + {site}]", "shr esi, 8", "translate_find_edge .Ljump_slow",
+        // Most are those of a `switch`, which stay in their unit and so change nothing else.
+        "mov rdx, rsi", "shl rdx, {edge_shift}", "add rdx, [rip + .Ltemplate + {edges}]",
+        "mov ecx, [rdx + {callee}]", "cmp ecx, [rdx + {caller}]", "jne 7f",
+        "cmp byte ptr [rdx + {way}], {forward}", "jbe 7f",
+        "mov edx, [rdx + {edge_code}]", "add rdx, [rip + .Ltemplate + {code}]",
+        "mov [rip + .Ltemplate + {next}], rdx",
+        "translate_restore", "mov rcx, [rip + .Ltemplate + {spill}]", "ret",
+        "7: mov ecx, esi", "xor edx, edx", "translate_charge .Ljump_slow", "mov esi, ecx", "jmp .Ljump",
         ".org .Ltemplate + {forwarded_jump}, 0xcc",
         "mov [rip + .Ltemplate + {key}], rcx", "translate_leave .Ljump_slow",
         "mov rsi, [rip + .Ltemplate + {top}]", "mov rsi, [rsi + {frame_edge}]",
-        "sub rsi, [rip + .Ltemplate + {edges}]", "shr rsi, {edge_shift}", "jmp .Ljump_find",
+        "sub rsi, [rip + .Ltemplate + {edges}]", "shr rsi, {edge_shift}",
+        "translate_find_edge .Ljump_slow", "jmp .Ljump",
         "translate_touch .Ljump_touch, .Ljump_touched, .Ljump_slow",
         ".Ljump_slow: mov dword ptr [rip + .Ltemplate + {exit}], {crossed}",
         "lea rdx, [rip + .Lexit]", "mov [rip + .Ltemplate + {next}], rdx", "jmp .Ljump_listed",
@@ -372,7 +384,9 @@ pub unsafe extern "C" fn enter_rust() {
         // `xrstor` faults unless the rest of the area's header is 0.
         "xor edx, edx",
         ".irp word, 0, 8, 16, 24, 32, 40, 48, 56", "mov [rsp + 512 + \\word], rdx", ".endr",
-        "mov eax, [rdi + {state_mask}]", "xsave64 [rsp]",
+        "mov eax, [rdi + {state_mask}]",
+        "cmp byte ptr [rdi + {saves_compactly}], 0", "je 2f", "xsavec64 [rsp]", "jmp 3f",
+        "2: xsave64 [rsp]", "3:",
         "mov rdi, [rdi + {engine}]", "call {on_exit}",
         "mov rdi, [rbp + {code}]", "mov eax, [rdi + {state_mask}]", "xor edx, edx",
         "xrstor64 [rsp]",
@@ -387,6 +401,7 @@ pub unsafe extern "C" fn enter_rust() {
         engine = const slot(offset_of!(Slots, engine)),
         state_mask = const slot(offset_of!(Slots, state_mask)),
         state_bytes = const slot(offset_of!(Slots, state_bytes)),
+        saves_compactly = const slot(offset_of!(Slots, saves_compactly)),
         on_exit = sym on_exit,
     )
 }

@@ -29,6 +29,17 @@ pub fn is_stub(code: &[u8], is_whole_function: bool) -> bool {
     }
 }
 
+/// If `code`, at `address`, is an entry of a linkage table that does nothing but jump: where its target
+/// is kept, and how many instructions it has.
+pub fn slot_of(code: &[u8], address: u64) -> Option<(u64, u8)> {
+    let marked = code.strip_prefix(&ENDBR64);
+    let rest = after_jump(marked.unwrap_or(code)).filter(|_| is_stub(code, true))?;
+    let length = code.len() - rest.len();
+    let distance = i32::from_le_bytes(*code[..length].last_chunk()?);
+    let slot = (address + length as u64).wrapping_add_signed(distance.into());
+    Some((slot, 1 + u8::from(marked.is_some())))
+}
+
 /// Whether `code` ends as the GNU dynamic linker's resolver does, by going to the function it found.
 pub fn is_resolvers_end(code: &[u8]) -> bool {
     let before_jump = code.strip_suffix(&[0x41, 0xff, 0xe3]); // jmp r11

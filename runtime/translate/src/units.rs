@@ -267,6 +267,14 @@ pub fn fetch(address: u64, buffer: &mut [u8; LONGEST_INSTRUCTION]) -> &[u8] {
     }
 }
 
+/// Copies the start of the code that the thread is about to call, as far as it lies in one page.
+pub fn peek(address: u64, buffer: &mut [u8; LONGEST_INSTRUCTION]) -> &[u8] {
+    let length = buffer.len().min(PAGE - address as usize % PAGE);
+    // SAFETY: the caller has checked that the address lies in a readable region.
+    buffer[..length].copy_from_slice(unsafe { bytes_at(address, length) });
+    &buffer[..length]
+}
+
 /// # Safety
 /// The bytes must be readable for `'a`.
 unsafe fn bytes_at<'a>(address: u64, length: usize) -> &'a [u8] {

@@ -7,7 +7,7 @@ use super::profiles;
 use crate::INSTRUCTIONS;
 use crate::stored::EXTENSION;
 use actprof_plugin::anyhow::ensure;
-use actprof_plugin::{Outputs, Result, read_sources};
+use actprof_plugin::{Outputs, Result, read_sources, side_by_side};
 use actprof_stacks::{
     Amounts, CallTree, INSTRUCTIONS_FILE, MOST_BY_UNIT, Place, ROOT, Text, Thinning, calls_file_of,
 };
@@ -58,12 +58,7 @@ pub fn write(work: &Path, outputs: &mut Outputs) -> Result<()> {
     CallTree::pool_smallest(&mut own, MOST_LINES_BY_UNIT, MOST_LINES_BY_UNIT);
     pool_the_rest(by_code, &named, &mut own);
     if !own.is_empty() {
-        let mut flat = tree.flatten(&own);
-        flat.pool_smallest(MOST_BY_UNIT);
-        flat.append_to(&outputs.claim(INSTRUCTIONS_FILE)?)?;
-        tree.spread(&own, &sampled.stacks);
-        tree.append_to(&outputs.claim(&calls_file_of(INSTRUCTIONS))?)?;
-        profiles::write(&tree, outputs)?;
+        save(tree, &own, &sampled.stacks, outputs)?;
     }
     ensure!(
         is_whole,
@@ -71,6 +66,20 @@ pub fn write(work: &Path, outputs: &mut Outputs) -> Result<()> {
          space, or select fewer names"
     );
     Ok(())
+}
+
+/// The three kinds of file are written side by side, since the user is waiting for them.
+fn save(mut tree: CallTree, own: &Amounts, samples: &Amounts, outputs: &mut Outputs) -> Result<()> {
+    let flat_file = outputs.claim(INSTRUCTIONS_FILE)?;
+    let (mut flat, calls_file) = (tree.flatten(own), outputs.claim(&calls_file_of(INSTRUCTIONS))?);
+    let save_flat = || {
+        flat.pool_smallest(MOST_BY_UNIT);
+        flat.append_to(&flat_file)
+    };
+    side_by_side(save_flat, || tree.spread(own, samples)).0?;
+    let (calls, profiles) =
+        side_by_side(|| tree.append_to(&calls_file), || profiles::write(&tree, outputs));
+    profiles.and(Ok(calls?))
 }
 
 fn add_calls(by_call: Amounts, calls: &[Call], named: &Named, tree: &mut CallTree) {

@@ -67,9 +67,8 @@ impl<'a> Mapping<'a> {
 }
 
 /// Gives this process its own copy of each shared mapping. One that it cannot write to may stay.
-pub fn make_private() -> io::Result<()> {
-    let maps = fs::read("/proc/self/maps")?;
-    let mut shared = Mapping::all(&maps).filter(Mapping::is_compilers_and_shared);
+pub fn make_private(maps: &[u8]) -> io::Result<()> {
+    let mut shared = Mapping::all(maps).filter(Mapping::is_compilers_and_shared);
     shared.try_for_each(|at| {
         at.make_private().or_else(|error| if at.access[1] == b'w' { Err(error) } else { Ok(()) })
     })

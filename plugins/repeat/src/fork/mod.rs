@@ -51,6 +51,9 @@ const UNCONFINED: &str = "this system has no seccomp filter for forked attempts,
 /// In a forked attempt, the pipe through which it reports to the compiler's process.
 static TO_PARENT: OnceLock<PipeWriter> = OnceLock::new();
 
+/// In the child that rehearses the action, the mappings of which it has to report.
+static MAPS_OF_REHEARSAL: OnceLock<Vec<u8>> = OnceLock::new();
+
 /// What a child tells its parent as it ends.
 #[derive(Clone, Copy)]
 enum Report {
@@ -78,28 +81,40 @@ pub fn attempts(repeat: &Repeat, action: &Action) -> Result<Option<Exit>, String
         return Err(STALLED.into());
     }
     let descriptors = Descriptors::list().map_err(cannot)?;
-    let resident =
-        if repeat.warm { pages::resident(action.sink()).map_err(cannot)? } else { vec![] };
+    let (maps, mut touched) = (std::fs::read("/proc/self/maps").map_err(cannot)?, vec![]);
     let preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let is_under_valgrind = preloads.to_string_lossy().contains("vgpreload");
-    for _ in 1..repeat.times {
+    for attempt in u64::from(!repeat.warm)..repeat.times {
+        let is_rehearsal = attempt == 0;
         let (from_child, to_parent) = io::pipe().map_err(cannot)?;
         let Some(child) = sys::fork().map_err(cannot)? else {
             sys::disown_process();
             descriptors.disconnect();
             let _ = TO_PARENT.set(to_parent);
-            if mappings::make_private().is_err() {
+            if mappings::make_private(&maps).is_err() {
                 report(Report::SharesMemory);
             }
             // Valgrind makes system calls of its own, which a filter would take for the compiler's.
             if !is_under_valgrind && !confine::confine() {
                 action.sink().warn(UNCONFINED);
             }
-            resident.iter().for_each(sys::populate);
+            touched.iter().for_each(sys::populate);
+            if is_rehearsal {
+                actprof_core::rehearse();
+                let _ = MAPS_OF_REHEARSAL.set(maps);
+            } else {
+                // To free these would change the heap that the action is about to use.
+                std::mem::forget((maps, touched));
+            }
             return Ok(Some(exit));
         };
         drop(to_parent);
-        let fate = watch(child, from_child);
+        let fate = watch(child, &from_child);
+        if is_rehearsal && matches!(fate, Fate::Ended(_)) {
+            let mut rest = vec![];
+            let _ = (&from_child).read_to_end(&mut rest);
+            touched = pages::decode(&rest);
+        }
         // `posix_spawn` blocks every signal, and the filter's one is then fatal.
         let fate = match sys::reap(child, matches!(fate, Fate::Stalled)) {
             Some(libc::SIGSYS) => Fate::Ended(Report::ReachedOut),
@@ -107,6 +122,8 @@ pub fn attempts(repeat: &Repeat, action: &Action) -> Result<Option<Exit>, String
         };
         match fate {
             Fate::Ended(Report::Done) => {}
+            // It may have failed in an action that the real attempts skip.
+            Fate::Ended(Report::Failed) if is_rehearsal => {}
             // The compiler's own run is about to report the same failure.
             Fate::Ended(Report::Failed) => break,
             Fate::Ended(Report::Misled) => {
@@ -140,13 +157,17 @@ fn exit(outcome: Outcome) -> ! {
 fn report(report: Report) -> ! {
     if let Some(mut to_parent) = TO_PARENT.get() {
         let _ = to_parent.write(&[report as u8]);
+        // Any other report may come from a signal handler, which must not allocate.
+        if let (Report::Done, Some(maps)) = (report, MAPS_OF_REHEARSAL.get()) {
+            let _ = to_parent.write_all(&pages::touched(maps).unwrap_or_default());
+        }
     }
     sys::leave()
 }
 
-fn watch(child: i32, mut from_child: PipeReader) -> Fate {
+fn watch(child: i32, mut from_child: &PipeReader) -> Fate {
     let (start, mut idle_looks, mut last_time) = (monotonic_ns(), 0, None);
-    while !sys::is_readable_within(&from_child, LOOK_EVERY) {
+    while !sys::is_readable_within(from_child, LOOK_EVERY) {
         let time = time_used_if_idle(child);
         idle_looks = if time.is_some() && time == last_time { idle_looks + 1 } else { 0 };
         last_time = time;

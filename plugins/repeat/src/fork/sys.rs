@@ -103,7 +103,8 @@ pub fn page_size() -> usize {
 }
 
 pub fn populate(pages: &Pages) {
-    let advice = if pages.writable { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
+    let advice =
+        if pages.is_written { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
     // SAFETY: the kernel checks the range, and this advice changes no contents.
     unsafe { libc::madvise(pages.addresses.start as _, pages.addresses.len(), advice) };
 }

@@ -12,12 +12,13 @@ pub(crate) use advice::file_name;
 pub(crate) use nests::line_up;
 pub(crate) use role::Role;
 
-use actprof_results::{Report, Text, lasting};
+use actprof_results::{Report, Text, lasting, side_by_side};
 use actprof_stacks::SAMPLES;
 use actprof_stacks::{Amounts, CallTree, Place, Stacks, calls_file_of, file_of, metric_of};
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::slice;
 
 /// All that one source says of native functions.
 pub struct Native {
@@ -68,7 +69,8 @@ pub fn load(dirs: &[PathBuf]) -> Result<Vec<Native>> {
 
 /// Each source that both folders have. Functions with one name are the same code on both sides.
 pub fn load_pair([base, new]: &[PathBuf; 2]) -> Result<Vec<[Native; 2]>> {
-    let (base, mut new) = (read(std::slice::from_ref(base))?, read(std::slice::from_ref(new))?);
+    let (base, new) = side_by_side(|| read(slice::from_ref(base)), || read(slice::from_ref(new)));
+    let (base, mut new) = (base?, new?);
     let pair = |base: Native| {
         let new = new.remove(new.iter().position(|new| new.metric == base.metric)?);
         let mut sides = [base, new];

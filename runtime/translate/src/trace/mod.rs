@@ -8,6 +8,7 @@ use crate::cache::{Borrowed, Cache, Exit, Kind, Mark};
 use crate::edges::{Edges, Target};
 use crate::memory::List;
 use crate::operands::{self, Decoded};
+use crate::regions::Regions;
 use crate::routines::at;
 use crate::table::Entry;
 use crate::units::{self, LONGEST_INSTRUCTION, LONGEST_UNIT, Unit, Units};
@@ -19,8 +20,9 @@ const ENOUGH_BYTES: usize = 4096;
 /// What one trace can add to the hot or the cold code, and to the lists of exits and marks.
 pub const MOST_BYTES: usize = 2 * ENOUGH_BYTES;
 pub const MOST_EXITS: usize = 2 * MOST_BLOCKS + 24;
-/// A repeated instruction has a counter of its own, and takes more than 64 bytes.
-pub const MOST_COUNTERS: usize = MOST_EXITS + MOST_BYTES / 64;
+/// A call through a stub has a counter of its own. So has a repeated instruction, which takes more than
+/// 64 bytes.
+pub const MOST_COUNTERS: usize = MOST_EXITS + MOST_BLOCKS + MOST_BYTES / 64;
 /// How far into its entry a called block is, after the code that stores the return address.
 pub const CALL_ENTRY_BYTES: u32 = 11;
 pub const MOST_MARKS: usize = 2 * LONGEST_UNIT;
@@ -40,6 +42,7 @@ pub struct Trace<'a> {
     cache: &'a mut Cache,
     units: &'a mut Units,
     edges: &'a mut Edges,
+    regions: &'a mut Regions,
     landmarks: &'a Landmarks,
     /// Branches whose targets may yet turn up in this trace.
     pending: &'a mut List<Exit>,
@@ -74,6 +77,7 @@ impl<'a> Trace<'a> {
         cache: &'a mut Cache,
         units: &'a mut Units,
         edges: &'a mut Edges,
+        regions: &'a mut Regions,
         landmarks: &'a Landmarks,
         pending: &'a mut List<Exit>,
         id: u32,
@@ -85,6 +89,7 @@ impl<'a> Trace<'a> {
             cache,
             units,
             edges,
+            regions,
             landmarks,
             pending,
             id,

@@ -6,7 +6,7 @@ use crate::cache::{Borrowed, Kind};
 use crate::edges::{self, Edge, Site, Target, Way};
 use crate::operands::{self, Decoded};
 use crate::routines::at;
-use crate::stubs;
+use crate::{stubs, units};
 use iced_x86::Code;
 
 impl Trace<'_> {
@@ -17,8 +17,8 @@ impl Trace<'_> {
         let target = instruction.near_branch_target();
         match instruction.code() {
             Code::Call_rel32_64 => {
-                let count = self.end_block();
-                self.call(count, Target::Fixed(target), next);
+                let (count, target) = self.past_stub(target);
+                self.call(count, target, next);
                 return Some(Then::NewBlock);
             }
             Code::Call_rm64 | Code::Jmp_rm64 => return self.indirect(decoded),
@@ -27,8 +27,8 @@ impl Trace<'_> {
                     self.count_block();
                     self.branch(&[JUMP], target);
                 } else {
-                    let count = self.end_block();
-                    self.jump(count, Target::Fixed(target));
+                    let (count, target) = self.past_stub(target);
+                    self.jump(count, target);
                 }
             }
             Code::Retnq => {
@@ -53,6 +53,29 @@ impl Trace<'_> {
             _ => return self.conditional(decoded).map(|()| Then::NewBlock),
         }
         Some(Then::Nothing)
+    }
+
+    /// Ends a block that goes to `target`. If that is a stub of a linkage table, the block does the
+    /// stub's work and gets its instructions, as under Callgrind. That spares a crossing.
+    fn past_stub(&mut self, target: u64) -> (u8, Target) {
+        let (count, mut buffer) = (self.end_block(), [0; _]);
+        let may_look = self.unit.is_counted && self.regions.regions.room() > 1;
+        let is_file = may_look
+            && self.regions.find(target).is_some_and(|at| !at.is_volatile && !at.is_kernel);
+        let code = is_file.then(|| units::peek(target, &mut buffer));
+        let Some((slot, instructions)) = code.and_then(|code| stubs::slot_of(code, target)) else {
+            return (count, Target::Fixed(target));
+        };
+        if self.unit.counts_blocks {
+            let own = self.units.add_counter(self.id);
+            self.units.describe_counter(own, self.address - self.unit.function.0, 1);
+            self.cache.out.add_quietly(self.units.counters.address(own), instructions);
+        }
+        self.cache.out.spill(RCX);
+        self.cache.out.constant(RCX, slot);
+        self.mark(self.cache.out.here(), self.address, Borrowed::Register(RCX));
+        self.cache.out.put(&[0x48, 0x8b, 0x09]); // mov rcx, [rcx]
+        (count + instructions, Target::Computed)
     }
 
     fn conditional(&mut self, decoded: &Decoded) -> Option<()> {
