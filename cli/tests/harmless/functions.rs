@@ -202,3 +202,32 @@ fn a_call_from_an_exit_handler_after_the_last_action_is_told_of() {
     report.expect_warning("fn:step is also called while its thread or process exits");
     assert!(report.count("step", "runs") == 1 && report.is_complete());
 }
+
+#[test]
+fn a_call_on_a_thread_with_a_tiny_stack_is_missed_and_does_no_harm() {
+    let scratch = Scratch::new();
+    let source =
+        "#include <pthread.h>\nvolatile int turns; void *step(void *p) { turns += 3; return p; }
+        int main(void) { pthread_attr_t small; pthread_t thread; pthread_attr_init(&small);
+          pthread_attr_setstacksize(&small, 16384); step(0);
+          return pthread_create(&thread, &small, step, 0) || pthread_join(thread, 0); }";
+    compile(&scratch, "cc in.c -pthread", source);
+    let report = unchanged(&scratch, &["--flamegraph=fn:step"], &["./a.out"]);
+    report.expect_warning("with little stack left");
+    assert!(report.count("step", "runs") == 1 && !report.is_complete());
+}
+
+#[test]
+fn a_count_holds_the_functions_own_instructions_alone_at_any_depth_of_recursion() {
+    let scratch = Scratch::new();
+    let source = r#"__asm__(".text; .globl ping, pong; .type ping, @function; .type pong, @function;"
+        "ping: .cfi_startproc; push %rbx; mov %edi, %ebx; dec %edi; jz 1f; call pong; 1: pop %rbx; ret; .cfi_endproc; .size ping, . - ping;"
+        "pong: .cfi_startproc; push %rbx; mov $1, %eax; call ping; pop %rbx; ret; .cfi_endproc; .size pong, . - pong");
+        void ping(int); int main(void) { ping(3000); }"#;
+    compile(&scratch, "cc in.c", source);
+    let report = unchanged(&scratch, &["--instructions=fn:p?ng", "--strict"], &["./a.out"]);
+    let own = ["ping", "pong"].map(|name| report.metric(name, "self_instructions"));
+    assert_eq!(own, [Some(7 * 3000 - 1), Some(5 * 2999)]);
+    let table = scratch.actprof(&["report", "--by=symbol"]).expect(0).stdout;
+    assert!(table.contains("20,999") && !table.contains("generated"), "{table}");
+}

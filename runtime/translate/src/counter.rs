@@ -1,5 +1,6 @@
 //! The public face of an engine.
 
+use crate::Detours;
 use crate::engine::Engine;
 use crate::faults::{self, Registration};
 use crate::routines::{at, pause};
@@ -163,6 +164,13 @@ impl Counter {
         engine.clear();
         engine.regions.modules.truncate(0);
         engine.regions.wants_lines = Some(wants);
+    }
+
+    /// Counts a function whose start has been moved as if it had not.
+    pub fn see_through(&mut self, detours: Detours) {
+        let engine = self.engine();
+        engine.clear();
+        engine.regions.detours = detours;
     }
 
     /// The instructions that were counted in all, up to the last [`Self::take`].

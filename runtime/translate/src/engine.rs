@@ -135,6 +135,7 @@ impl Engine {
                     starts: space.list(2 << 20)?,
                     buffer: space.list(regions::LONGEST_PATH + maps::BUFFER_BYTES)?,
                     wants_lines: None,
+                    detours: Default::default(),
                 },
                 pending: space.list(trace::MOST_EXITS)?,
                 landmarks: Landmarks {
@@ -280,7 +281,7 @@ impl Engine {
             && cache.entries.reserve(1)
             && self.edges.all.room() > trace::MOST_EXITS
             && self.edges.by_target.reserve(1)
-            && self.regions.regions.room() > 0
+            && self.regions.regions.room() > 1
             && self.units.has_room(trace::MOST_BLOCKS, trace::MOST_COUNTERS)
     }
 

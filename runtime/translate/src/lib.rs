@@ -89,5 +89,5 @@ mod units;
 
 pub use counter::{Counter, Function, Gap, Options};
 pub use receiver::{Call, Code, Pace, Receiver, Sample, instruction_starts};
-pub use regions::WantsLines;
+pub use regions::{Detours, WantsLines};
 pub use routines::pause;

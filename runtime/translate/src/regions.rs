@@ -46,6 +46,22 @@ pub struct Module {
 /// to count its blocks apart. It may be called in the middle of `malloc`, so it must not allocate.
 pub type WantsLines = fn(&[u8], bool) -> bool;
 
+/// What is known of the code with which a tool has redirected functions. Both get an address that the
+/// thread is about to run.
+#[derive(Clone, Copy)]
+pub struct Detours {
+    /// Whether the instruction with these bytes is the tool's own, and so does not count.
+    pub is_added: fn(u64, &[u8]) -> bool,
+    /// The function whose first instructions were moved there, if any were.
+    pub moved_from: fn(u64) -> Option<u64>,
+}
+
+impl Default for Detours {
+    fn default() -> Self {
+        Self { is_added: |_, _| false, moved_from: |_| None }
+    }
+}
+
 pub struct Regions {
     pub regions: List<Region>,
     pub modules: List<Module>,
@@ -55,6 +71,7 @@ pub struct Regions {
     /// For reading the list of mappings, and a path from it.
     pub buffer: List<u8>,
     pub wants_lines: Option<WantsLines>,
+    pub detours: Detours,
 }
 
 impl Regions {

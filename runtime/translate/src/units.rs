@@ -114,13 +114,12 @@ impl Units {
         let knows_function = function.is_some();
         let function = function.map_or((start, end), |function| (function.start, function.end));
         let is_counted = !region.is_kernel && !own.iter().any(|own| own.contains(&start));
-        let in_file =
-            Function { module: region.module, address: function.0.wrapping_sub(region.bias) };
-        let tally = if is_counted {
-            self.tallies.of_function(in_file, region.has_lines)
-        } else {
-            UNCOUNTED
-        };
+        let moved = region.is_volatile.then(|| (regions.detours.moved_from)(address)).flatten();
+        let moved = moved.and_then(|entry| Some((regions.find(entry)?, entry)));
+        let (home, entry) = moved.unwrap_or((region, function.0));
+        let in_file = Function { module: home.module, address: entry.wrapping_sub(home.bias) };
+        let tally =
+            if is_counted { self.tallies.of_function(in_file, home.has_lines) } else { UNCOUNTED };
         let (source, is_volatile) = (start & !(COPY_STEP - 1), region.is_volatile);
         let padded_end = (end + LONGEST_INSTRUCTION as u64).next_multiple_of(COPY_STEP);
         let length = if is_volatile { 0 } else { padded_end.min(region.readable_end) - source };

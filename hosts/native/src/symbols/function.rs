@@ -46,7 +46,7 @@ pub fn report_misses() {
         let site = watcher.hook.site();
         watcher.stack.sink().note("loss", &format!(
             "some calls of {} are missing, since no action could begin at that moment: in a signal handler \
-             that interrupted the C library or actprof or had little stack, inside the allocator, or past \
+             that interrupted the C library or actprof, with little stack left, inside the allocator, or past \
              {MAX_CALL_SITES} calling places; select a caller instead",
             print_name(&site.kind, &site.name)
         ));

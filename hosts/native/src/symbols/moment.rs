@@ -4,7 +4,7 @@
 //! uses a thread-local value or a handler. So a function's first call on a thread looks at the stack,
 //! and goes unseen if the allocator may be at work further up.
 
-use actprof_attach::patch::Call;
+use actprof_attach::patch::{Call, Memory};
 use actprof_core::Bookkeeping;
 use actprof_process::files;
 use std::cell::Cell;
@@ -12,7 +12,7 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::OnceLock;
 
-/// Handlers need this much of a signal handler's alternate stack.
+/// Handlers need this much stack.
 const LEAST_ROOM: usize = if cfg!(debug_assertions) { 64 << 10 } else { 24 << 10 };
 const MOST_FRAMES: usize = 64;
 const PAGE: usize = 4096;
@@ -118,6 +118,17 @@ fn has_room(place: usize) -> bool {
         alternate
     };
     place.wrapping_sub(alternate.ss_sp.addr()) >= alternate.ss_size.min(LEAST_ROOM)
+        && !is_near_guard(place)
+}
+
+/// Whether the page that guards a thread's stack lies just below `place`. The first thread's stack has
+/// none, and grows as it is used.
+fn is_near_guard(place: usize) -> bool {
+    let is_readable = |address: usize| Memory::copy(address, &mut [0]) == 1;
+    // SAFETY: these calls take no pointer.
+    let is_first_thread = unsafe { libc::syscall(libc::SYS_gettid) == i64::from(libc::getpid()) };
+    let mut below = (PAGE..=LEAST_ROOM).step_by(PAGE).map(|depth| place.wrapping_sub(depth));
+    !is_first_thread && is_readable(place) && !below.all(is_readable)
 }
 
 /// What the nearest frames on this thread's stack are doing.

@@ -27,6 +27,8 @@ pub struct Functions {
     pub(super) last_unit: usize,
     /// By the enclosing nest and the site's id.
     nests: FxHashMap<(Option<Nest>, usize), Nest>,
+    /// What each nest was made from, and how many different sites it has.
+    lineages: FxHashMap<Nest, Lineage>,
     /// The number in the file of each of the counter's modules.
     pub(super) binaries: Vec<u64>,
     pub(super) records: Records,
@@ -35,6 +37,13 @@ pub struct Functions {
     /// By the logarithm of its size, the last table that a nest has outgrown. Each links to the one
     /// before in its word `USED`.
     spare_tables: [usize; usize::BITS as usize],
+}
+
+#[derive(Clone, Copy)]
+struct Lineage {
+    outer: Option<Nest>,
+    site: usize,
+    sites: usize,
 }
 
 /// Puts what a counter hands over into one nest.
@@ -79,6 +88,7 @@ impl Functions {
             store,
             last_unit: 0,
             nests: FxHashMap::default(),
+            lineages: FxHashMap::default(),
             binaries: vec![0],
             records: Records::default(),
             has_blocks: false,
@@ -89,6 +99,7 @@ impl Functions {
     /// For a forked child, whose parent still writes to them.
     pub fn forget_nests(&mut self) {
         self.nests.clear();
+        self.lineages.clear();
         self.spare_tables.fill(0);
         self.records = Records::default();
     }
@@ -98,12 +109,24 @@ impl Functions {
         if let Some(&known) = self.nests.get(&(outer, site.id())) {
             return Some(known);
         }
+        // A recursion goes back to an earlier nest of the same sites, or there would be one for each level.
+        let with_lineage =
+            |nest: Option<Nest>| nest.zip(nest.and_then(|nest| self.lineages.get(&nest)));
+        let mut around = std::iter::successors(with_lineage(outer), |at| with_lineage(at.1.outer));
+        let sites = with_lineage(outer).map_or(0, |at| at.1.sites);
+        let earlier = around.find(|at| at.1.site == site.id()).map(|at| (at.0, at.1.sites));
+        if let Some((earlier, _)) = earlier.filter(|at| at.1 == sites) {
+            self.nests.insert((outer, site.id()), earlier);
+            return Some(earlier);
+        }
         let (table, kind) =
             (self.new_table(FIRST_TABLE_SIZE)?, self.new_node(&[], site.kind.as_bytes())?);
         let fields = [outer.map_or(0, |outer| outer.0), table, kind].map(|field| field as u64);
         let nest = Nest(self.new_node(&fields, site.name.as_bytes())?);
         self.store.link(NESTS, nest.0);
         self.nests.insert((outer, site.id()), nest);
+        let sites = sites + usize::from(earlier.is_none());
+        self.lineages.insert(nest, Lineage { outer, site: site.id(), sites });
         Some(nest)
     }
 

@@ -47,6 +47,8 @@ struct Worker {
 #[derive(Default)]
 struct Zone {
     nest: Option<Nest>,
+    /// The node of its unit.
+    unit: usize,
     /// The counter's clock as it began.
     began: u64,
     own: u64,
@@ -81,6 +83,7 @@ impl Instructions {
         let mut counter = Counter::new(self.options.clone()).map_err(|error| {
             format!("code cannot be translated here ({error}); use --callgrind")
         })?;
+        counter.see_through(process::DETOURS);
         let functions = self.store.clone().map(Functions::new);
         if functions.is_some() {
             counter.count_blocks(self.wants_lines);
@@ -131,10 +134,10 @@ impl Worker {
         self.charge();
         let outer = self.open.last().and_then(|zone| zone.nest);
         let nest = self.functions.as_mut().and_then(|all| all.nest(outer, action.site()));
-        if let Some((functions, nest)) = self.functions.as_mut().zip(nest) {
-            functions.enter_unit(nest, &action.unit().name);
-        }
-        self.open.push(Zone { nest, began: self.counter.clock(), ..Zone::default() });
+        let unit = self.functions.as_mut().zip(nest);
+        let unit =
+            unit.map_or(0, |(functions, nest)| functions.enter_unit(nest, &action.unit().name));
+        self.open.push(Zone { nest, unit, began: self.counter.clock(), ..Zone::default() });
         self.sample_innermost();
     }
 
@@ -154,6 +157,9 @@ impl Worker {
             (zone.own + zone.nested, zone.gap.is_some() || zone.has_nested_gap);
         self.sample_innermost();
         if let Some(outer) = self.open.last_mut() {
+            if let Some((functions, nest)) = self.functions.as_ref().zip(outer.nest) {
+                functions.return_to_unit(nest, outer.unit);
+            }
             outer.nested += total;
             outer.has_nested_gap |= is_partial;
         }

@@ -1,7 +1,7 @@
 //! Fits the translator to this process.
 
 use actprof_process::files;
-use actprof_translate::Options;
+use actprof_translate::{Detours, Options};
 use std::ops::Range;
 
 /// The start of the file names of the runtime, the loader and the allocation hooks.
@@ -37,6 +37,16 @@ pub fn options() -> Options {
         helpers: helpers.map(|helper| helper as u64).into(),
     }
 }
+
+/// The redirections behind `fn:` and the hosts.
+pub const DETOURS: Detours = Detours {
+    // SAFETY: the translator asks only about code that it has read.
+    is_added: |address, code| unsafe { actprof_patch::is_added(address as usize, code) },
+    // SAFETY: as above.
+    moved_from: |address| {
+        unsafe { actprof_patch::moved_from(address as usize) }.map(|at| at as u64)
+    },
+};
 
 fn own_code() -> Vec<Range<u64>> {
     let mut own = vec![];

@@ -18,18 +18,26 @@ const PAIRS_AT_ONCE: usize = 61;
 
 impl Functions {
     /// Makes `name` the unit of what is counted in `nest` from now on.
-    pub fn enter_unit(&mut self, nest: Nest, name: &str) {
+    /// Returns its node, for [`Self::return_to_unit`].
+    pub fn enter_unit(&mut self, nest: Nest, name: &str) -> usize {
         let name = &name.as_bytes()[..name.floor_char_boundary(MOST_NAME_BYTES)];
         let earlier = self.store[nest.0 + UNIT].load(Relaxed) as usize;
         if self.is_named(earlier, name) {
-            return;
+            return earlier;
         }
         if !self.is_named(self.last_unit, name) {
             self.last_unit = self.add_unit(name).unwrap_or(0);
         }
-        if earlier != self.last_unit {
+        self.return_to_unit(nest, self.last_unit);
+        self.last_unit
+    }
+
+    /// An action that ran inside itself may have left its nest with another unit.
+    pub fn return_to_unit(&self, nest: Nest, unit: usize) {
+        let earlier = self.store[nest.0 + UNIT].load(Relaxed) as usize;
+        if earlier != unit {
             self.share_out(nest, earlier);
-            self.store[nest.0 + UNIT].store(self.last_unit as u64, Release);
+            self.store[nest.0 + UNIT].store(unit as u64, Release);
         }
     }
 

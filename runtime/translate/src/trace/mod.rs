@@ -298,7 +298,7 @@ impl<'a> Trace<'a> {
         if self.count == 0 {
             self.block_start = self.address;
         }
-        self.count += 1;
+        self.count += u8::from(!(self.regions.detours.is_added)(self.address, decoded.bytes));
         self.look_for_sequence(&decoded.instruction);
         if !self.cache.sequences.known.is_empty()
             && let Some(then) = self.sequence_after(&decoded)
