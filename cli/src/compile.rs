@@ -122,7 +122,7 @@ impl Target {
 
     /// What to say if files that were compiled with actions skipped may outlive the run.
     pub fn stale_build_warning(&self, report: &Report) -> Option<&'static str> {
-        compiler_caches::stale_build_warning(&self.command, report.processes)
+        compiler_caches::stale_build_warning(&self.command, report)
     }
 
     fn plain(&self) -> Command {

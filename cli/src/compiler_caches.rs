@@ -4,6 +4,7 @@
 //! later builds.
 
 use crate::scratch;
+use actprof_results::Report;
 use anyhow::Result;
 use std::ffi::OsString;
 use std::path::Path;
@@ -75,13 +76,19 @@ pub fn bypass_in(dir: &Path, command: &mut Command) {
 
 /// What to say after a run that skipped actions, if it was a build. A build folder is a cache that
 /// only the user can empty.
-pub fn stale_build_warning(command: &[OsString], processes: u64) -> Option<&'static str> {
+pub fn stale_build_warning(command: &[OsString], report: &Report) -> Option<&'static str> {
     let names_tool = |word: &OsString| {
         let mut parts = word.as_encoded_bytes().split(|byte| b" /;&|(\n".contains(byte));
         parts.any(|part| BUILD_TOOLS.iter().any(|tool| tool.as_bytes() == part))
     };
-    (processes > 1 || command.iter().any(names_tool)).then_some(
-        "the build folder holds files that were compiled with actions skipped, and a later \
+    // A JIT may have several processes too, but has no files to compile.
+    let files =
+        report.coverage().into_iter().flatten().filter(|(input, _)| Path::new(input).is_file());
+    let is_shell =
+        command.first().is_some_and(|program| program.as_encoded_bytes().ends_with(b"sh"));
+    (report.processes > 1 && (is_shell || files.count() > 1) || command.iter().any(names_tool))
+        .then_some(
+            "the build folder holds files that were compiled with actions skipped, and a later \
          build will take them as up to date; clean it first",
-    )
+        )
 }

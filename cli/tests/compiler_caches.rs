@@ -106,5 +106,7 @@ fn a_build_folder_that_now_holds_skipped_compiles_is_pointed_out() {
     assert!(is_told("--skip=a", &format!("make() {{ {compiler}; }}; make")));
     assert!(is_told("--skip=a", &format!("{compiler}; {compiler}")));
     assert!(!is_told("--skip=a", &compiler));
+    let jit = scratch.run(&["--skip=a"], &scripted("pass a f end fork pass a g end end"));
+    assert!(!jit.expect(0).stderr.contains("clean it first"));
     assert!(!is_told("--time=a", &format!("{compiler}; {compiler}")));
 }

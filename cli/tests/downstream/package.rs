@@ -52,6 +52,12 @@ fn a_block_holds_its_tools_and_the_compiles_of_its_children() {
 
 #[test]
 #[ignore = "needs MLIR's Python bindings"]
+fn a_phase_holds_its_wait_for_a_thread_or_a_tool_but_not_as_its_own_time() {
+    block(&["waiting"]);
+}
+
+#[test]
+#[ignore = "needs MLIR's Python bindings"]
 fn many_blocks_leave_no_memory_mapping_or_descriptor_behind() {
     block(&["many", "100"]);
 }

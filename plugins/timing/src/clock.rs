@@ -55,10 +55,19 @@ impl Clock {
 
 /// A clock that advances only while the process `pid` uses no processor. Returns `None` if there is
 /// no such process.
-#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 pub fn idle_ns(pid: u32) -> Option<u64> {
     // This is how Linux numbers the clock of a process's CPU time.
-    let clock = (!(pid as libc::clockid_t) << 3) | 2;
+    idle_by((!(pid as i32) << 3) | 2)
+}
+
+/// As [`idle_ns`], for this thread.
+pub fn thread_idle_ns() -> Option<u64> {
+    const CLOCK_THREAD_CPUTIME_ID: i32 = 3;
+    idle_by(CLOCK_THREAD_CPUTIME_ID)
+}
+
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+fn idle_by(clock: i32) -> Option<u64> {
     let mut used = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the call only writes to the structure. It bypasses the C library, whose clocks a build
     // may have faked.
@@ -69,7 +78,7 @@ pub fn idle_ns(pid: u32) -> Option<u64> {
 }
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
-pub fn idle_ns(_: u32) -> Option<u64> {
+fn idle_by(_: i32) -> Option<u64> {
     None
 }
 

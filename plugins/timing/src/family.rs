@@ -53,10 +53,13 @@ fn pid_of(member: u64) -> u32 {
 }
 
 impl Family {
-    /// Makes the table of a run, and returns its path.
+    /// The path of the table of a run, which the first caller makes.
     pub fn found(work: &Path) -> Option<PathBuf> {
-        Arena::create(work, EXTENSION, 0).ok()?.alloc(SLOTS * SLOT_WORDS)?;
-        actprof_arena::files(work, EXTENSION).ok()?.pop()
+        let existing = || actprof_arena::files(work, EXTENSION).ok()?.pop();
+        existing().or_else(|| {
+            Arena::create(work, EXTENSION, 0).ok()?.alloc(SLOTS * SLOT_WORDS)?;
+            existing()
+        })
     }
 
     /// Takes a slot in the table, and finds those of the ancestors.

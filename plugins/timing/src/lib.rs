@@ -9,7 +9,8 @@
 //! An action of the kind `process` is the exception. Its self time is the time in which no thread was
 //! in a timed action, and its time is the sum of all self times, those of its forked copies included.
 //!
-//! As a flag, the handler also leaves out the time in which a process only waits for another timed one.
+//! Waiting for other timed work is no self time: an outer phase leaves out its wait for other threads,
+//! and as a flag the handler leaves out any action's wait for another process.
 //!
 //! ```
 //! use actprof_core::{Site, Stack, Totals};
@@ -62,6 +63,9 @@ struct Frame {
     waited_ns: i64,
     /// [`Family::waited_ns`] at the start.
     waited_before: u64,
+    /// For an outer phase: how long its thread had been idle at the start, and what the outermost
+    /// actions of all threads had taken.
+    at_rest: Option<(i64, i64)>,
     generation: u32,
     place: Place,
     /// Whether it has an entry in `visits`.
@@ -99,6 +103,8 @@ impl Timing {
                 let is_top = outer.is_none() && action.is_some() && !self.taken.covers(generation);
                 let is_visit = is_top && self.begin_visit(generation);
                 let waited_before = self.family.as_ref().map_or(0, Family::waited_ns);
+                let is_phase = self.taken.is_open() && action.is_some_and(is_outer_phase);
+                let at_rest = is_phase.then(|| self.at_rest()).flatten();
                 let start = self.clock.ticks();
                 match place {
                     Place::Process => self.taken.open(generation),
@@ -112,6 +118,7 @@ impl Timing {
                     paused,
                     waited_ns,
                     waited_before,
+                    at_rest,
                     generation,
                     place,
                     is_visit,
@@ -135,16 +142,28 @@ impl Timing {
         }
     }
 
-    /// How much of its own time, `own_ns`, a frame spent waiting for other timed processes.
-    #[inline]
-    fn own_wait(&self, frame: &Frame, own_ns: i64) -> i64 {
-        let waited = self.family.as_ref().map_or(0, Family::waited_ns);
-        (waited.wrapping_sub(frame.waited_before) as i64 - frame.waited_ns).clamp(0, own_ns)
+    #[cold]
+    fn at_rest(&self) -> Option<(i64, i64)> {
+        Some((clock::thread_idle_ns()? as i64, self.taken.actions_ns()))
     }
 
-    /// Returns the time and the self time of an action that is no process.
+    /// How much of its own time, `own_ns`, a frame spent waiting for other timed processes or threads.
+    #[inline]
+    fn own_wait(&self, frame: &Frame, own_ns: i64) -> i64 {
+        let for_processes = self.family.as_ref().map_or(0, Family::waited_ns);
+        let mut waited = for_processes.wrapping_sub(frame.waited_before) as i64;
+        if let Some((before, now)) =
+            frame.at_rest.and_then(|before| Some((before, self.at_rest()?)))
+        {
+            waited += (now.0 - before.0 - waited).min(now.1 - before.1).max(0);
+        }
+        (waited - frame.waited_ns).clamp(0, own_ns)
+    }
+
+    /// Returns the time, the self time and the waiting of an action that is no process. The time is
+    /// without the waiting.
     #[inline(always)]
-    fn end_action(&self, frame: &Frame, outer: Option<&mut Frame>, now: u64) -> (i64, i64) {
+    fn end_action(&self, frame: &Frame, outer: Option<&mut Frame>, now: u64) -> (i64, i64, i64) {
         let elapsed = self.clock.nanoseconds(now.saturating_sub(frame.start + frame.paused));
         let own = (elapsed - frame.waited_ns - frame.nested_ns).max(0);
         let own_wait = self.own_wait(frame, own);
@@ -156,19 +175,24 @@ impl Timing {
             outer.waited_ns += waited;
             outer.paused += frame.paused;
         }
-        (wall, own - own_wait)
+        (wall, own - own_wait, waited)
     }
 
     #[cold]
-    fn end_process(&self, frame: &mut Frame, now: u64) -> (i64, i64) {
+    fn end_process(&self, frame: &mut Frame, now: u64) -> (i64, i64, i64) {
         let (busy_ticks, actions_ns, waited_ns) = self.taken.close(now);
         frame.waited_ns = waited_ns;
         let own =
             self.clock.nanoseconds(now.saturating_sub(frame.start).saturating_sub(busy_ticks));
         let own = own - self.own_wait(frame, own);
         let in_forks = self.family.as_ref().map_or(0, Family::in_forks_ns) as i64;
-        (own + actions_ns + in_forks, own)
+        (own + actions_ns + in_forks, own, 0)
     }
+}
+
+#[inline]
+fn is_outer_phase(action: &Action) -> bool {
+    action.site().kind == "phase" && action.site().aliases.iter().any(|alias| alias == "outer")
 }
 
 impl Handler for Timing {
@@ -191,7 +215,9 @@ impl Handler for Timing {
             }
             Some(times)
         });
-        let Some((wall, own)) = measured else { return };
+        let Some((working, own, waiting)) = measured else { return };
+        // Any other action may be waiting for one of its own name, whose time would then count twice.
+        let wall = if waiting != 0 && is_outer_phase(action) { working + waiting } else { working };
         action.record_all(&[(WALL, wall), (SELF_WALL, own)]);
         if let Some(applied) = action.applied() {
             action.record(UNAPPLIED_WALL, if applied { 0 } else { wall });

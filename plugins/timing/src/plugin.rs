@@ -39,10 +39,8 @@ impl Plugin for TimePlugin {
     fn install(&self, setup: &Setup, handlers: &mut Handlers) -> Result<()> {
         let given = std::env::var(TICK_VARIABLE).ok().filter(|_| setup.is_launched);
         let clock = given.and_then(|tick| Clock::with_tick(tick.parse().ok()?)).unwrap_or_default();
-        let table = match setup.is_launched {
-            true => std::env::var_os(FAMILY_VARIABLE).map(Into::into),
-            false => Family::found(setup.work),
-        };
+        let given = std::env::var_os(FAMILY_VARIABLE).filter(|_| setup.is_launched);
+        let table = given.map(Into::into).or_else(|| Family::found(setup.work));
         let family = table.and_then(|table| Family::join(&table));
         let (open, taken, visits) = Default::default();
         handlers.add(Timing { clock, open, taken, family, visits })

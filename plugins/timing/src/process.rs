@@ -34,6 +34,11 @@ impl Taken {
         self.is_open() && self.generation.load(Relaxed) == generation
     }
 
+    /// The time of the outermost actions that have ended.
+    pub fn actions_ns(&self) -> i64 {
+        self.actions_ns.load(Relaxed)
+    }
+
     pub fn thread_starts(&self, now: u64) {
         if self.busy_threads.fetch_add(1, Relaxed) == 0 {
             self.busy_ticks.fetch_sub(now, Relaxed);

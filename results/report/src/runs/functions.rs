@@ -134,7 +134,9 @@ impl Functions {
         for nest in &self.nests {
             for numbers in &nest.amounts {
                 *totals.entry(nest.actions.last().cloned()).or_default() += numbers[1];
-                *sums.entry((nest.actions.last().cloned(), numbers[0])).or_default() += numbers[1];
+                // The allocator has work that only some layouts do. Without those, it would seem new.
+                let most = numbers[1] + numbers[2..].iter().fold(0, |most, &more| more.max(most));
+                *sums.entry((nest.actions.last().cloned(), numbers[0])).or_default() += most;
             }
         }
         let (mut names, mut indices) = (vec![], HashMap::new());
@@ -170,4 +172,14 @@ impl Functions {
         }
         stacks
     }
+}
+
+#[test]
+fn a_function_that_ran_in_any_compile_is_kept() {
+    let amounts = vec![vec![0, 500_000], vec![1, 0, 14_000, 0], vec![2, 100, 50, -20]];
+    let nest = Nest { actions: vec![("pass".into(), "cse".into())], amounts, least: 0 };
+    let names = ["walk", "consolidate", "small"].map(|name| Function::new(name, "opt")).into();
+    let mut functions = Functions { names, nests: vec![nest] };
+    functions.compact();
+    assert!(functions.names.iter().map(|function| &function.name).eq(["walk", "consolidate"]));
 }

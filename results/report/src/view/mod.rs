@@ -100,7 +100,8 @@ pub fn doubts(report: &Report) -> Vec<String> {
     let incomplete = (!report.complete).then(|| "the results are incomplete".into());
     let failed = report.exit_code.filter(|&code| code != 0);
     let failed = failed.map(|code| format!("the compile failed with exit code {code}"));
-    let mixed = report.facts().filter(|(_, value)| value.is_array());
+    // One process may well have several compilers, or contexts with and without threads.
+    let mixed = report.facts().filter(|(_, value)| value.is_array() && report.processes != 1);
     let mixed =
         mixed.map(|(key, value)| format!("the results mix more than one {key}: {}", fact(value)));
     let warnings = report.warnings.iter().cloned().chain(unfinished(report));
