@@ -87,6 +87,8 @@ def commits() -> Iterator[tuple[str, ...]]:
     yield f"A store of {COMMITS:,} commits", f"{kibibytes * 1024 / 1e6:.0f} MB"
     write = f"{shlex.quote(ACTPROF)} history --store=large --format=html >history.html"
     yield "Writing its page", f"{seconds(['sh', '-c', write]):.0f} s"
-    times = json.loads(output(["node", str(ROOT / "benches/page.mjs"), "history.html", "#charts svg"]))
+    times = json.loads(
+        output(["node", str(ROOT / "benches/page.mjs"), "history.html", "#charts svg"])
+    )
     size = Path("history.html").stat().st_size / 1e6
     yield f"Opening that page of {size:.1f} MB", f"{statistics.median(times['Open']):,.0f} ms"

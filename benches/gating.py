@@ -58,7 +58,9 @@ def trials(host: str, source: str, around: Command, builds: int) -> list[str]:
 
     def measure(name: str, macros: list[str]) -> str:
         defines = [f"-D{macro}" for macro in macros]
-        output(cxx("-shared", *defines, str(FIXTURES / "census.cpp"), glue(host), "-o", "census.so"))
+        output(
+            cxx("-shared", *defines, str(FIXTURES / "census.cpp"), glue(host), "-o", "census.so")
+        )
         folder = f"{host}-{len(around)}-{name}"
         flags = ["-q", "--runs=5", "--instructions=*", "-o", folder]
         output([*around, ACTPROF, "run", *flags, "--", *command(host, source)])

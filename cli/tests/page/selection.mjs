@@ -145,7 +145,8 @@ test("long paths show the end that tells them apart", async () => {
 });
 
 test("the growth of a typed pass has an exponent, or too few sizes", async () => {
-  const sized = (name, size) => row(name, `f${size}`, { size_before: size, instructions: 100 * size ** 2 });
+  const sized = (name, size) =>
+    row(name, `f${size}`, { size_before: size, instructions: 100 * size ** 2 });
   const rows = [10, 20, 40, 80].map((size) => sized("gvn", size));
   save("sized", "a.c", [...rows, sized("cse", 10), sized("cse", 80)]);
   for (const [name, expected] of [

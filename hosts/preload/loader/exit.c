@@ -19,8 +19,8 @@ EXPORT void actprof_loader_on_exit(listener *function) {
   listeners[listener_count++ % MAX_RUNTIMES] = function;
 }
 
-/* A profiler such as VTune's collector may hook the C library's _exit to save its data. It is looked
- * up in advance, because _exit may be called where dlsym may not. */
+/* A profiler such as VTune's collector may hook the C library's _exit to save its data. It is
+ * looked up in advance, because _exit may be called where dlsym may not. */
 static void (*next_exit)(int status);
 
 __attribute__((constructor)) static void find_next_exit(void) {

@@ -31,6 +31,7 @@ bool is_selected_program(const char *started_as, bool is_python) {
     return false;
   if (is_listed(selected, started_as) || is_listed(selected, path))
     return true;
-  /* A child interpreter may be a helper that outlives the run. It shows by itself if it compiles. */
+  /* A child interpreter may be a helper that outlives the run. It shows by itself if it compiles.
+   */
   return input && *input && is_listed(selected, "*") && !is_python && !is_listed(LAUNCHERS, path);
 }

@@ -119,7 +119,8 @@ static inline int64_t counted_size(void *block) {
 void *malloc(size_t size) {
   if (!is_ready())
     return NULL;
-  /* This call is a jump, so that a leak checker still sees when the dynamic linker is the caller. */
+  /* This call is a jump, so that a leak checker still sees when the dynamic linker is the caller.
+   */
   if (!trailer_bytes)
     return next.malloc(size);
   return allocated(next.malloc(padded(size)), size);

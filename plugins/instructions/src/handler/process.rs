@@ -42,8 +42,8 @@ pub fn options() -> Options {
 pub const DETOURS: Detours = Detours {
     // SAFETY: the translator asks only about code that it has read.
     is_added: |address, code| unsafe { actprof_patch::is_added(address as usize, code) },
-    // SAFETY: as above.
     moved_from: |address| {
+        // SAFETY: as above.
         unsafe { actprof_patch::moved_from(address as usize) }.map(|at| at as u64)
     },
 };

@@ -106,7 +106,11 @@ function chart({ name, values }, moves, width, height) {
     const title = make("svg:title", {}, `${move.commits} ${move.action} ${move.change}`);
     const band = { x: x(move.from), width: x(move.to) - x(move.from), y: 0, height: bottom };
     const dot = { cx: x(move.to), cy: y(values[move.to] ?? values[move.from] ?? low), r: 5 };
-    const shape = make(move.isDrift ? "svg:rect" : "svg:circle", { ...look, ...(move.isDrift ? band : dot) }, title);
+    const shape = make(
+      move.isDrift ? "svg:rect" : "svg:circle",
+      { ...look, ...(move.isDrift ? band : dot) },
+      title,
+    );
     shape.addEventListener("click", () => open(move));
     return shape;
   });
@@ -120,7 +124,9 @@ function chart({ name, values }, moves, width, height) {
   const picture = make(
     "svg:svg",
     { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${name} over commits` },
-    ...labels.map(([text, x, y, anchor]) => make("svg:text", { x, y, "text-anchor": anchor }, text)),
+    ...labels.map(([text, x, y, anchor]) =>
+      make("svg:text", { x, y, "text-anchor": anchor }, text),
+    ),
     ...breaks,
     make("svg:path", { class: "values", d: path.join("") }),
     ...shapes,
@@ -135,7 +141,8 @@ function chart({ name, values }, moves, width, height) {
   describe(values.length - 1);
   picture.addEventListener("pointermove", (event) => {
     const box = picture.getBoundingClientRect();
-    const across = ((/** @type {PointerEvent} */ (event).clientX - box.left) * width) / box.width;
+    const { clientX } = /** @type {PointerEvent} */ (event);
+    const across = ((clientX - box.left) * width) / box.width;
     describe(Math.min(Math.max(Math.round((across - MARGIN.left) / step), 0), values.length - 1));
   });
   return make("figure", {}, make("figcaption", {}, make("b", {}, name)), picture, readout);
@@ -153,7 +160,9 @@ function drawMoves() {
     return { at: move.to, cells: [button, code[0], change, code[1], code[2], subject] };
   });
   const breaks = data.commits.flatMap(({ hash, subject, breakReason }, at) =>
-    breakReason ? [{ at, cells: ["break", make("code", {}, hash), "", "", breakReason, subject] }] : [],
+    breakReason
+      ? [{ at, cells: ["break", make("code", {}, hash), "", "", breakReason, subject] }]
+      : [],
   );
   const rows = [...moves, ...breaks].sort((a, b) => b.at - a.at);
   byId("moves").hidden = rows.length === 0;

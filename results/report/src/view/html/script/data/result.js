@@ -52,7 +52,8 @@ export function counter(name) {
  * The actions whose own change in a metric the spread between runs explains.
  * @param {Metric} metric
  */
-export const noiseIn = ({ name }) => new Set(Object.hasOwn(page.noise, name) ? page.noise[name] : []);
+export const noiseIn = ({ name }) =>
+  new Set(Object.hasOwn(page.noise, name) ? page.noise[name] : []);
 
 export const runs = /** @type {Metric} */ (counter("runs"));
 
