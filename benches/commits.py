@@ -16,7 +16,7 @@ from rig import ACTPROF, ROOT, output, seconds
 
 COMMITS = 1000
 # On deflate.c, so many turns of the pass's loop are about 0.1% of the pass.
-TURNS = 270
+TURNS = 300
 
 
 def commit(subject: str, macros: list[str]) -> str:

@@ -13,6 +13,7 @@ from rig import ACTPROF, ROOT, Command, llvm, llvm_config, output, workload
 FIXTURES = ROOT / "cli/tests/fixtures"
 LIMIT = "--max=instructions=0.1%"
 BUILDS = 11
+ALIKE = 4
 # An insertion with its allocation takes about so many instructions.
 LOOKUP_COST = 170
 
@@ -72,18 +73,24 @@ def trials(host: str, source: str, around: Command, builds: int) -> list[str]:
     census = next(row for row in report["actions"] if "census" in row["name"].lower())
     each_run = census["metrics"]["instructions"] / census["runs"]
     cells = [f"{sum(map(bool, alarms))} of {len(alarms)}"]
+    # These differ from the slower builds in unused code and allocations, and not in their functions.
+    switches = harmless(builds)[:-2]
+    alike = [measure(f"alike{at}", [*switches, *harmless(at)[-2:]]) for at in range(ALIKE)]
     for macro in (
         f"TURNS={round(each_run * 0.005 / 2)}",
         f"LOOKUPS={round(each_run * 0.02 / LOOKUP_COST)}",
     ):
         slower = measure(macro.split("=")[0], [*harmless(builds), macro])
-        found = sum(gate(base, slower) == [census["name"]] for base in plain)
-        cells.append(f"{found} of {builds}")
+        alone, mixed = (
+            sum(gate(base, slower) == [census["name"]] for base in bases)
+            for bases in (alike, plain)
+        )
+        cells.append(f"{alone} of {ALIKE}; {mixed} of {builds}")
     return cells
 
 
 def gating() -> Iterator[tuple[str, ...]]:
-    source = f"{os.environ['ACTPROF_TOOLS']}/zlib/{os.environ.get('GATED', 'deflate.c')}"
+    source = f"{os.environ['ACTPROF_TOOLS']}/zlib/{os.environ.get('GATED', 'adler32.c')}"
     output(["cc", str(FIXTURES / "random_addresses.c"), "-o", "random_addresses"])
     yield "Compiler", "Addresses", "Harmless changes that fail", "0.5% found", "2% of lookups found"
     for host, around in itertools.product(["clang", "mlir-opt"], [[], ["./random_addresses"]]):

@@ -37,6 +37,7 @@ fn is_allowed(from: &str, to: &str) -> bool {
         // The runtime assembles the hosts and the plugins, and criterion's host measures with plugins.
         ("runtime", _) if from == "runtime" => true,
         ("hosts", _) if from == "hosts/criterion" => true,
+        ("plugins", _) if (from, to) == ("plugins/handler", "plugins/filter") => true,
         ("results", "results") | ("hosts", "hosts") => true,
         (_, "results") => to != "results/report",
         _ => is_tool,

@@ -97,6 +97,7 @@ fn in_functions(totals: &Samples, sides: &[ByFunction; 2]) -> Option<f64> {
         add(&mut rest, &samples, -1.0);
         functions.push((binary, Difference::of(&samples)?, samples));
     }
+    pair_renamed(&mut functions)?;
     // The work that is not known by function is judged like one more function.
     functions.push(("", Difference::of(&rest)?, rest));
 
@@ -105,15 +106,50 @@ fn in_functions(totals: &Samples, sides: &[ByFunction; 2]) -> Option<f64> {
     // Inlining moves work within a binary, and a noisy function does not clearly show its loss.
     let leading = changed().filter(|(_, difference, _)| difference.mean * direction > 0.0);
     let binaries: HashSet<_> = leading.map(|(binary, ..)| *binary).collect();
-    let mut sum = none();
+    let (mut gains, mut sum) = (none(), none());
     for (binary, difference, samples) in &functions {
         let goes_against = -direction * difference.mean > PROBABLE_T * difference.standard_error;
         if difference.proven() != 0.0 || goes_against && binaries.contains(binary) {
             add(&mut sum, samples, 1.0);
         }
+        if difference.proven() * direction > 0.0 {
+            add(&mut gains, samples, 1.0);
+        }
     }
-    let proven = Difference::of(&sum)?.proven();
-    Some(if proven * direction > 0.0 { proven } else { 0.0 })
+    // That something changed is settled by now. Whether the losses make up for it is one more test,
+    // and not one of hundreds, so half the margin serves.
+    let net = Difference::of(&sum)?;
+    let net = Difference { noise: net.noise / 2.0, ..net };
+    let proven = (net.proven() * direction).min(Difference::of(&gains)?.proven() * direction);
+    Some(proven.max(0.0) * direction)
+}
+
+/// Makes one function of two that each ran on one side only, and cost the same but for their noise. As
+/// a gain and a loss, they would add that noise to the sum of what has changed.
+fn pair_renamed(functions: &mut Vec<(&str, Difference, Samples)>) -> Option<()> {
+    let is_absent = |samples: &[f64]| samples.iter().all(|&amount| amount == 0.0);
+    let mut only_on = |side: usize| {
+        let is_alone = |(_, difference, samples): &mut (&str, Difference, Samples)| {
+            is_absent(&samples[1 - side]) && difference.noise > 0.0 && difference.proven() != 0.0
+        };
+        Vec::from_iter(functions.extract_if(.., is_alone))
+    };
+    let (removed, mut added) = (only_on(0), only_on(1));
+    for (binary, loss, [base, none]) in removed {
+        let candidates = added.iter().enumerate().filter(|(_, new)| new.0 == binary);
+        let distance = |gain: &Difference| (gain.mean + loss.mean).abs();
+        let nearest = candidates.min_by(|a, b| distance(&a.1.1).total_cmp(&distance(&b.1.1)));
+        let joined = nearest.map(|(index, new)| (index, [base.clone(), new.2[1].clone()]));
+        functions.push(match joined {
+            Some((index, samples)) if Difference::of(&samples)?.proven() == 0.0 => {
+                added.swap_remove(index);
+                (binary, Difference::of(&samples)?, samples)
+            }
+            _ => (binary, loss, [base, none]),
+        });
+    }
+    functions.append(&mut added);
+    Some(())
 }
 
 /// Adds `factor` times `samples` to `sum`.
@@ -173,6 +209,8 @@ mod tests {
     fn growth_is_found_under_wider_noise_and_inside_noisy_functions() {
         let [walk, lookup, malloc, free] = BASE;
         assert_eq!(failures(&[("walk", "opt", 605_000.0, 0.0), lookup, malloc, free]), TRIALS);
+        let renamed = [("walk", "opt", 603_000.0, 0.0), ("find", "opt", lookup.2, lookup.3)];
+        assert!(failures(&[renamed[0], renamed[1], malloc, free]) > TRIALS * 95 / 100);
         let busier =
             [("lookup", "opt", 208_000.0, lookup.3), ("malloc", "libc", 162_000.0, malloc.3)];
         assert_eq!(failures(&[walk, busier[0], busier[1], free]), TRIALS);

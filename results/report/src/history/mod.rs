@@ -147,11 +147,14 @@ impl<'a> Measured<'a> {
         for (kind, names) in &entry.runs.actions {
             for (name, series) in names.iter().filter(|(name, _)| is_selected(entry, (kind, name)))
             {
-                let last = |(metric, all): (&'a String, &Vec<i64>)| Some((&**metric, *all.last()?));
+                let mean = |(metric, all): (&'a String, &Vec<i64>)| {
+                    let sum: i128 = all.iter().copied().map(i128::from).sum();
+                    Some((&**metric, sum.checked_div(all.len() as i128)? as i64))
+                };
                 actions.push(Action {
                     kind,
                     name,
-                    metrics: series.iter().filter_map(last).collect(),
+                    metrics: series.iter().filter_map(mean).collect(),
                 });
             }
         }

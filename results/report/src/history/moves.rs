@@ -32,6 +32,7 @@ pub struct Move {
     pub kind: String,
     pub name: String,
     pub metric: String,
+    /// The means of the runs.
     #[serde(flatten)]
     pub amounts: Amounts,
     /// The native function that moved most in the same direction, and where it is.
@@ -239,13 +240,19 @@ impl<'a> Moves<'a> {
             let moves = Vec::from_iter(changes.map(|change| {
                 let direction = change.finding.growth().signum();
                 let symbol = change.symbols.iter().find(|at| at.increase().signum() == direction);
+                let level = |entry, present: Option<i64>| {
+                    present.map(|_| {
+                        mean(&series(entry, (change.kind, change.name), change.metric)) as i64
+                    })
+                };
+                let Amounts { base, new } = change.finding.amounts;
                 Move {
                     commit: after.commit.hash.clone(),
                     since: before.commit.hash.clone(),
                     kind: change.kind.into(),
                     name: change.name.into(),
                     metric: change.metric.into(),
-                    amounts: change.finding.amounts,
+                    amounts: Amounts { base: level(before, base), new: level(after, new) },
                     function: symbol.map(|symbol| symbol.short.clone()),
                     source: symbol.and_then(|symbol| symbol.source.clone()),
                     measure: change.measure,
