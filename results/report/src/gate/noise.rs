@@ -106,20 +106,20 @@ fn in_functions(totals: &Samples, sides: &[ByFunction; 2]) -> Option<f64> {
     // Inlining moves work within a binary, and a noisy function does not clearly show its loss.
     let leading = changed().filter(|(_, difference, _)| difference.mean * direction > 0.0);
     let binaries: HashSet<_> = leading.map(|(binary, ..)| *binary).collect();
-    let (mut gains, mut sum) = (none(), none());
+    let (mut gains, mut sum, mut has_clear_loss) = (none(), none(), false);
     for (binary, difference, samples) in &functions {
         let goes_against = -direction * difference.mean > PROBABLE_T * difference.standard_error;
         if difference.proven() != 0.0 || goes_against && binaries.contains(binary) {
             add(&mut sum, samples, 1.0);
+            has_clear_loss |= -direction * difference.mean > difference.noise / 2.0;
         }
         if difference.proven() * direction > 0.0 {
             add(&mut gains, samples, 1.0);
         }
     }
-    // That something changed is settled by now. Whether the losses make up for it is one more test,
-    // and not one of hundreds, so half the margin serves.
+    // A faint loss is most likely chance, and must not hide a sure gain behind the whole margin.
     let net = Difference::of(&sum)?;
-    let net = Difference { noise: net.noise / 2.0, ..net };
+    let net = Difference { noise: net.noise / if has_clear_loss { 1.0 } else { 2.0 }, ..net };
     let proven = (net.proven() * direction).min(Difference::of(&gains)?.proven() * direction);
     Some(proven.max(0.0) * direction)
 }
