@@ -47,7 +47,10 @@ def harmless(seed: int) -> list[str]:
 
 def gate(base: str, new: str) -> list[str]:
     """The actions that fail."""
-    words = [ACTPROF, "diff", base, new, LIMIT, "--format=json"]
+    words = [ACTPROF, "diff", base, new, LIMIT]
+    if subprocess.run(words, capture_output=True, check=False).returncode == 0:
+        return []
+    words.append("--format=json")
     diff = json.loads(subprocess.run(words, capture_output=True, check=False).stdout)
     if diff["problems"]:
         raise SystemExit(f"{base} and {new} were refused: {diff['problems']}")

@@ -7,14 +7,17 @@ use crate::view::{self, Format, html, stacks};
 use crate::{Catalog, EXIT_OVER_LIMIT, EXIT_REFUSED};
 use actprof_results::{Report, Stored, say, side_by_side};
 use anyhow::{Result, anyhow};
+use std::cell::LazyCell;
 use std::io::{self, Write};
 use std::path::PathBuf;
+
+type Sources = Result<Vec<[Native; 2]>>;
 
 pub struct Comparison<'a> {
     pub(crate) diff: Diff<'a>,
     dirs: &'a [PathBuf; 2],
     sides: [(&'a Stored, &'a Report); 2],
-    sources: Result<Vec<[Native; 2]>>,
+    sources: LazyCell<Sources, &'a dyn Fn() -> Sources>,
 }
 
 impl Comparison<'_> {
@@ -38,18 +41,27 @@ impl Comparison<'_> {
         let catalog = Catalog(&[&new.totals, &base.totals]);
         let limits = flags.read(catalog)?;
         let mut diff = Diff::new([&base, &new], &alignment, &limits, all_units);
-        let mut sources = native::load_pair(dirs);
-        match &mut sources {
-            // The verdict does not depend on the functions, so it stands without them.
-            Err(error) => diff.warnings.push(format!("native functions are left out: {error:#}")),
-            Ok(sources) => {
-                sources.iter_mut().for_each(|sides| native::line_up(sides, &alignment));
-                for (side, result) in stored.iter().enumerate() {
-                    sources.iter_mut().for_each(|sides| sides[side].make_relative(&result.head));
+        let load = || -> Sources {
+            let mut sources = native::load_pair(dirs)?;
+            for sides in &mut sources {
+                native::line_up(sides, &alignment);
+                sides
+                    .iter_mut()
+                    .zip(&stored)
+                    .for_each(|(side, result)| side.make_relative(&result.head));
+            }
+            Ok(sources)
+        };
+        // Native functions take most of the time, and a table in which nothing moved needs none.
+        let sources = LazyCell::new(&load as &dyn Fn() -> Sources);
+        if all_units || diff.changes.iter().any(|change| change.is_news(diff.verdict)) {
+            match &*sources {
+                // The verdict does not depend on the functions, so it stands without them.
+                Err(error) => {
+                    diff.warnings.push(format!("native functions are left out: {error:#}"))
                 }
-                if diff.verdict != Verdict::Refused {
-                    diff.name_functions(sources, catalog);
-                }
+                Ok(_) if diff.verdict == Verdict::Refused => {}
+                Ok(sources) => diff.name_functions(sources, catalog, all_units),
             }
         }
         let sides = [(&stored[0], &base.totals), (&stored[1], &new.totals)];

@@ -20,6 +20,7 @@ mod trust;
 pub use align::Alignment;
 pub use budget::{Budgets, total};
 pub use change::{Amounts, Change, Finding, UnitChange, misses_work};
+pub use coverage::some_of;
 pub use diff::{Diff, ONE_RUN_FLOOR_PART, Verdict};
 pub use limits::{Flags, Limits};
 pub use pairs::Side;

@@ -1,7 +1,7 @@
 //! The native functions behind each change.
 
 use super::blame::Blame;
-use super::{Amounts, Change, Diff};
+use super::{Amounts, Change, Diff, Verdict};
 use crate::Catalog;
 use crate::native::{Native, POOLED_UNIT, Role, Stack};
 use crate::view::{MOST_UNITS, Measure, is_own};
@@ -56,6 +56,12 @@ fn by_action(side: &Native) -> ByAction<'_> {
 }
 
 impl Change<'_> {
+    /// Whether a short table shows it. Where an action fails, what merely moved would distract.
+    pub fn is_news(&self, verdict: Verdict) -> bool {
+        let moved = verdict != Verdict::Failed && self.finding.growth() != 0;
+        moved || self.fails() || self.finding.is_added_or_removed() || self.finding.doubt.is_some()
+    }
+
     /// Samples stand for time. Nothing says which function allocated, leaked or grew the IR.
     pub fn is_explained_by(&self, source: Metric) -> bool {
         let metric = self.metric.strip_prefix("self_").unwrap_or(self.metric);
@@ -65,13 +71,13 @@ impl Change<'_> {
 }
 
 impl Diff<'_> {
-    /// `sources` come from [`crate::native::load_pair`].
-    pub fn name_functions(&mut self, sources: &[[Native; 2]], catalog: Catalog) {
+    /// `sources` come from [`crate::native::load_pair`]. Without `all`, only news is explained.
+    pub fn name_functions(&mut self, sources: &[[Native; 2]], catalog: Catalog, all: bool) {
         for sides in sources {
             let (source, actions) = (catalog.get(sides[0].metric), sides.each_ref().map(by_action));
             let (roles, mut is_used) = (sides.each_ref().map(Native::roles), false);
             for change in self.changes.iter_mut().filter(|change| change.is_explained_by(source)) {
-                if change.finding.doubt.is_none() {
+                if change.finding.doubt.is_none() && (all || change.is_news(self.verdict)) {
                     let is_own = is_own(catalog.get(change.metric));
                     explain(change, is_own, (sides, &roles), &actions, self.units.as_ref());
                     is_used |= change.symbols.iter().any(|symbol| symbol.increase() != 0);

@@ -55,7 +55,7 @@ pub fn align([base, new]: &mut [Native; 2]) {
         format!(
             "{UNNAMED} sums those of {} that have no name on one side or both, since addresses \
              differ between builds; measure builds that are not stripped",
-            Vec::from_iter(libraries).join(", ")
+            crate::gate::some_of(&Vec::from_iter(libraries))
         )
     }));
 }

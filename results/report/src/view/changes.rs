@@ -74,13 +74,9 @@ pub fn diff_markdown(diff: &Diff, all: bool) -> String {
     text
 }
 
-/// A table for each metric. Where an action fails, what else merely moved would distract from it.
+/// A table for each metric.
 fn grids<'a>(diff: &'a Diff, all: bool) -> impl Iterator<Item = (&'a str, Grid)> {
-    let is_news = move |change: &&Change| {
-        let finding = &change.finding;
-        let moved = diff.verdict != Verdict::Failed && finding.growth() != 0;
-        all || moved || change.fails() || finding.is_added_or_removed() || finding.doubt.is_some()
-    };
+    let is_news = move |change: &&Change| all || change.is_news(diff.verdict);
     diff.changes.chunk_by(|a, b| a.metric == b.metric).map(move |changes| {
         let metric = changes[0].metric;
         let mut shown: Vec<_> = changes.iter().filter(is_news).collect();
