@@ -105,13 +105,17 @@ fn in_functions(totals: &Samples, sides: &[ByFunction; 2]) -> Option<f64> {
     let direction = changed().map(|(_, difference, _)| difference.mean).sum::<f64>().signum();
     // Inlining moves work within a binary, and a noisy function does not clearly show its loss.
     let leading = changed().filter(|(_, difference, _)| difference.mean * direction > 0.0);
+    // Unless a function has come or gone, only a clear loss can be such a move.
+    let is_reshaped = changed().any(|(_, _, samples)| samples.iter().any(|side| is_absent(side)));
     let binaries: HashSet<_> = leading.map(|(binary, ..)| *binary).collect();
     let (mut gains, mut sum, mut has_clear_loss) = (none(), none(), false);
     for (binary, difference, samples) in &functions {
-        let goes_against = -direction * difference.mean > PROBABLE_T * difference.standard_error;
+        let (loss, clear_loss) = (-direction * difference.mean, difference.noise / 2.0);
+        let goes_against =
+            loss > if is_reshaped { PROBABLE_T * difference.standard_error } else { clear_loss };
         if difference.proven() != 0.0 || goes_against && binaries.contains(binary) {
             add(&mut sum, samples, 1.0);
-            has_clear_loss |= -direction * difference.mean > difference.noise / 2.0;
+            has_clear_loss |= loss > clear_loss;
         }
         if difference.proven() * direction > 0.0 {
             add(&mut gains, samples, 1.0);
@@ -124,10 +128,13 @@ fn in_functions(totals: &Samples, sides: &[ByFunction; 2]) -> Option<f64> {
     Some(proven.max(0.0) * direction)
 }
 
+fn is_absent(samples: &[f64]) -> bool {
+    samples.iter().all(|&amount| amount == 0.0)
+}
+
 /// Makes one function of two that each ran on one side only, and cost the same but for their noise. As
 /// a gain and a loss, they would add that noise to the sum of what has changed.
 fn pair_renamed(functions: &mut Vec<(&str, Difference, Samples)>) -> Option<()> {
-    let is_absent = |samples: &[f64]| samples.iter().all(|&amount| amount == 0.0);
     let mut only_on = |side: usize| {
         let is_alone = |(_, difference, samples): &mut (&str, Difference, Samples)| {
             is_absent(&samples[1 - side]) && difference.noise > 0.0 && difference.proven() != 0.0
