@@ -260,3 +260,18 @@ fn applied_patterns_are_those_that_mlirs_own_listener_hears_of() {
         assert_eq!(report.metric("func.return@sums", "applied"), Some(0));
     }
 }
+
+#[test]
+#[ignore = "needs MLIR"]
+fn a_module_with_one_function_is_selected_by_that_functions_name_too() {
+    let kernel = "func.func private @helper()\nfunc.func @kernel() { return }\n";
+    for (text, runs) in
+        [(kernel.into(), 1), (format!("{kernel}func.func @other() {{ return }}"), 0)]
+    {
+        let scratch = Scratch::new();
+        scratch.write("in.mlir", text);
+        let report =
+            scratch.profile(&["--count=cse@kernel"], &[&llvm_tool("mlir-opt"), "in.mlir", "--cse"]);
+        assert_eq!(report.count("cse@builtin.module", "runs"), runs);
+    }
+}

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 pub struct Unit<'a> {
     /// The spelling that reports use.
     pub name: Cow<'a, str>,
-    /// The mangled symbol, where `name` is its demangled form.
+    /// Another spelling that selectors accept: the mangled symbol, or the function that goes with it.
     pub symbol: Option<Cow<'a, str>>,
 }
 

@@ -48,6 +48,15 @@ impl Name {
         Self(Some(Rc::new(Spellings { symbol: Box::default(), unit })))
     }
 
+    /// This name, for which selectors also accept the symbol that `other` finds, if it finds one.
+    #[cold]
+    pub fn also<'a>(self, other: impl FnOnce() -> Option<&'a [u8]>) -> Self {
+        let _bookkeeping = Bookkeeping::start();
+        let Some(other) = other().filter(|_| self.unit().symbol.is_none()) else { return self };
+        let unit = Unit { symbol: Some(owned(other).name), ..self.unit().to_static() };
+        Self(Some(Rc::new(Spellings { symbol: Box::default(), unit })))
+    }
+
     /// The unit that handlers see.
     #[inline]
     pub fn unit(&self) -> Unit<'_> {

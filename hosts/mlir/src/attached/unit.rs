@@ -16,8 +16,18 @@ pub fn name(mlir: &Mlir, stack: &Stack, op: Option<Operation>) -> Name {
     match stack.wishes().unit {
         UnitKind::Op => function.part(stack, || Some(String::from_utf8_lossy(op?.name()).into())),
         UnitKind::Line => function.part(stack, || line(mlir, stack, op?)),
-        _ => function,
+        _ => match op.filter(|op| op.parent().is_none()) {
+            Some(module) => function.also(|| only_function(mlir, module)),
+            None => function,
+        },
     }
+}
+
+/// The symbol of the one function that a module defines, as that of a kernel does.
+fn only_function<'a>(mlir: &Mlir, module: Operation) -> Option<&'a [u8]> {
+    let has_body = |op: &Operation| op.blocks().is_some_and(|mut blocks| blocks.next().is_some());
+    let mut defined = module.children(mlir)?.into_iter().filter(has_body);
+    defined.next().filter(|_| defined.next().is_none())?.symbol(mlir)
 }
 
 /// Locations have many classes, and dialects add more, so MLIR is asked to print it.
