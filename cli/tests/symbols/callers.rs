@@ -216,7 +216,8 @@ fn compare_with_callgrind(scratch: &Scratch, command: &[String]) {
         (whole, totals, [OWN, "calls"].map(|metric| column(scratch, &["--by=symbol"], metric)))
     });
     // The two counters spell templates differently.
-    let is_compared = |name: &&String| name.starts_with(['l', 'm']) && !name.contains(['<', '+']);
+    let is_compared =
+        |name: &&String| name.starts_with(['c', 'l', 'm']) && !name.contains(['<', '+']);
     let (mut large, mut equal, mut more) = (0, 0, vec![]);
     for name in ours.1.keys().filter(is_compared) {
         if theirs.2[0].get(name) != ours.2[0].get(name) {
@@ -257,6 +258,7 @@ fn the_calls_and_totals_of_mlir_opt_agree_with_callgrind() {
 #[ignore = "needs LLVM 22"]
 fn the_calls_and_totals_of_clang_agree_with_callgrind() {
     let source = repository("examples/primes.c").display().to_string();
-    let command = [llvm_tool("clang"), "-O2".into(), "-c".into(), source];
+    // Callgrind would also count actprof's own work on each of LLVM's passes.
+    let command = [llvm_tool("clang"), "-fsyntax-only".into(), source];
     compare_with_callgrind(&Scratch::new(), &command);
 }

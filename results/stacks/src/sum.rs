@@ -111,7 +111,7 @@ impl Stacks {
     /// Takes the unit and input from all but the `most` largest stacks, which leaves every sum by
     /// action and function as it is. Returns the value that a stack had to exceed.
     pub fn pool_smallest(&mut self, most: usize) -> u64 {
-        pool_smallest(&mut self.places, most)
+        pool_smallest(&mut self.places, most, |_| 0)
     }
 }
 
@@ -141,23 +141,29 @@ pub fn count_by_unit<S>(places: &ByPlace<S>) -> usize {
     places.iter().filter(|(place, _)| !place.is_pooled()).map(|(_, at)| at.len()).sum()
 }
 
-pub fn pool_smallest<S: Hash + Eq>(places: &mut ByPlace<S>, most: usize) -> u64 {
+pub fn mean<S>(stacks: &FxHashMap<S, u64>) -> u64 {
+    stacks.values().fold(0_u64, |a, b| a.saturating_add(*b)) / stacks.len().max(1) as u64
+}
+
+/// Each stack of a place weighs at least what `least_weight` gives for that place.
+pub fn pool_smallest<S: Hash + Eq>(
+    places: &mut ByPlace<S>,
+    most: usize,
+    least_weight: fn(&FxHashMap<S, u64>) -> u64,
+) -> u64 {
     if count_by_unit(places) <= most {
         return 0;
     }
-    // A stack weighs at least the mean of its place, so that a costly unit keeps its small lines too.
-    let mean = |stacks: &FxHashMap<S, u64>| {
-        stacks.values().fold(0_u64, |a, b| a.saturating_add(*b)) / stacks.len().max(1) as u64
-    };
     let mut weights = vec![];
     for (_, stacks) in places.iter().filter(|(place, _)| !place.is_pooled()) {
-        let mean = mean(stacks);
-        weights.extend(stacks.values().map(|&value| value.max(mean)));
+        let least = least_weight(stacks);
+        weights.extend(stacks.values().map(|&value| value.max(least)));
     }
     let floor = *weights.select_nth_unstable_by(most, |a, b| b.cmp(a)).1;
     for (place, stacks) in std::mem::take(places) {
-        let mean = mean(&stacks);
-        let (large, small): (Vec<_>, _) = stacks.into_iter().partition(|at| at.1.max(mean) > floor);
+        let least = least_weight(&stacks);
+        let (large, small): (Vec<_>, _) =
+            stacks.into_iter().partition(|at| at.1.max(least) > floor);
         add(places, Place::pooled(place.actions.clone()), small);
         add(places, place, large);
     }

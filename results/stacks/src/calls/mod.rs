@@ -197,9 +197,14 @@ impl CallTree {
         sum::add(amounts, place, values);
     }
 
-    /// As [`Stacks::pool_smallest`], once `amounts` has more than `allowed` values by unit.
+    /// As [`Stacks::pool_smallest`], once `amounts` has more than `allowed` values by unit. A costly
+    /// unit keeps its small lines too.
     pub fn pool_smallest(amounts: &mut Amounts, allowed: usize, most: usize) -> u64 {
-        if sum::count_by_unit(amounts) > allowed { sum::pool_smallest(amounts, most) } else { 0 }
+        if sum::count_by_unit(amounts) > allowed {
+            sum::pool_smallest(amounts, most, sum::mean)
+        } else {
+            0
+        }
     }
 
     /// The sum of all values.

@@ -39,7 +39,7 @@ impl CallTree {
     /// anyway. What each line ran itself in each action stays exact.
     pub(super) fn shrink(&mut self) {
         if !self.is_estimated {
-            sum::pool_smallest(&mut self.places, MOST_BY_UNIT);
+            sum::pool_smallest(&mut self.places, MOST_BY_UNIT, sum::mean);
             return;
         }
         let (whole, mut totals) = (self.total(), BTreeMap::<Vec<(Text, Text)>, u64>::new());
@@ -63,7 +63,7 @@ impl CallTree {
                 values.into_iter().map(|(node, value)| (self.chain_of(node), value)),
             );
         }
-        sum::pool_smallest(&mut own, MOST_BY_UNIT);
+        sum::pool_smallest(&mut own, MOST_BY_UNIT, sum::mean);
         self.spread(&own, &samples);
     }
 
