@@ -8,19 +8,25 @@ use crate::unit::function_name;
 use actprof_patch::{Part, Program, Role};
 use object::read::elf::ProgramHeader;
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget, elf};
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The recognised functions, each once whatever its aliases, and how many were past a limit.
+/// A survey has bounded room.
+const MOST_ALIASES: usize = 500;
+
+/// The recognised functions, and how many were past a limit.
 pub fn find(elf: &Elf, tables: [&Table; 2], search: &Search) -> (Vec<Named>, usize) {
     let symbols = || tables.into_iter().flat_map(Table::functions);
     let mut found = BTreeMap::<_, BTreeMap<_, _>>::new();
+    let mut aliases = BTreeMap::<_, Vec<_>>::new();
     for (symbol, defined) in symbols() {
         if let Some((kind, name)) = (search.recognise)(symbol) {
-            found
-                .entry(kind)
-                .or_default()
-                .entry(defined.address)
-                .or_insert((name, symbol, defined));
+            match found.entry(kind).or_default().entry(defined.address) {
+                Entry::Vacant(place) => _ = place.insert((name, symbol, defined)),
+                Entry::Occupied(_) => {
+                    aliases.entry(kind).or_default().push((symbol, (name, symbol, defined)))
+                }
+            }
         }
     }
     let (mut all, mut dropped) = (vec![], 0);
@@ -50,7 +56,16 @@ pub fn find(elf: &Elf, tables: [&Table; 2], search: &Search) -> (Vec<Named>, usi
                 }
             }
             let plans = plan_any(elf, tables, &definitions);
-            all.extend(functions.into_values().zip(plans).map(named));
+            let plans = BTreeMap::from_iter(functions.keys().copied().zip(plans));
+            // The first symbol gets the row. The others follow it, so that their selectors are known.
+            let mut others = BTreeMap::from_iter(aliases.remove(kind).unwrap_or_default());
+            functions.values().for_each(|(_, first, _)| _ = others.remove(first));
+            let others = others.into_values().take(MOST_ALIASES);
+            let with_plan = |function: (_, _, Defined)| {
+                Some((plans.get(&function.2.address)?.clone(), function))
+            };
+            let planned = functions.into_values().chain(others).filter_map(with_plan);
+            all.extend(planned.map(|(plan, function)| named((function, plan))));
             all.extend(twins.into_iter().map(|(address, name)| Named {
                 kind: TWIN.into(),
                 name,

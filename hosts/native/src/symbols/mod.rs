@@ -84,7 +84,9 @@ pub unsafe fn attach(
                 Err(reason) => refused.entry(reason).or_default().push(name),
             }
         }
-        for (reason, names) in refused {
+        for (reason, mut names) in refused {
+            names.sort_unstable();
+            names.dedup();
             let mut bytes = 0;
             let fits = |before: &&str, name: &&str| {
                 bytes += before.len() + 2;
