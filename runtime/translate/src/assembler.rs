@@ -13,7 +13,7 @@ pub const REPEATS: usize = offset_of!(Slots, repeats);
 pub const NEXT: usize = offset_of!(Slots, next);
 pub const KEY: usize = offset_of!(Slots, key);
 pub const ELAPSED: usize = offset_of!(Slots, elapsed);
-pub const SITE: usize = offset_of!(Slots, site);
+pub const RETURNING: usize = offset_of!(Slots, returning);
 pub const EXIT: usize = offset_of!(Slots, exit);
 
 pub const CALL: u8 = 0xe8;
@@ -94,21 +94,36 @@ impl Assembler {
         self.put(&value.to_le_bytes());
     }
 
+    #[inline]
+    pub fn add(&mut self, counter: u64, count: i8) {
+        self.relative(&[0x48, 0x83, 0x05], counter, &[count as u8]);
+    }
+
     /// Adds to the word at `counter` without changing the flags.
     #[inline]
-    pub fn add_quietly(&mut self, counter: u64, count: u8) {
+    pub fn add_quietly(&mut self, counter: u64, count: i8) {
         self.spill(RCX);
         self.load(RCX, counter);
-        self.put(&[0x48, 0x8d, 0x49, count]); // lea rcx, [rcx + count]
+        self.put(&[0x48, 0x8d, 0x49, count as u8]); // lea rcx, [rcx + count]
         self.store(RCX, counter);
         self.unspill(RCX);
     }
 
-    /// Tells a routine which edge is being taken, and how many instructions it has to count.
     #[inline]
-    pub fn set_site(&mut self, edge: u32, count: u8) {
-        let value = edge << 8 | u32::from(count);
-        self.relative(&[0xc7, 0x05], self.slot(SITE), &value.to_le_bytes());
+    pub fn address_of(&mut self, register: u8, address: u64) {
+        self.relative(&[0x48 | (register >> 3) << 2, 0x8d, (register & 7) << 3 | 5], address, &[]);
+    }
+
+    /// Loads `rcx` from the program's word at `address`. Returns where the load is.
+    pub fn load_anywhere(&mut self, address: u64) -> u32 {
+        let start = self.here();
+        if self.distance(address, 7).is_some() {
+            self.load(RCX, address);
+            return start;
+        }
+        self.constant(RCX, address);
+        self.put(&[0x48, 0x8b, 0x09]); // mov rcx, [rcx]
+        self.here() - 3
     }
 
     /// Has a routine find the target of a jump, and goes there. Returns where the routine is called.

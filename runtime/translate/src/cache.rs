@@ -46,13 +46,15 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Exit {
     pub key: u64,
     /// The branch to redirect once the target is translated, or 0.
     pub site: u32,
     /// The unit that it leaves.
     pub unit: u32,
+    /// The instructions that have run but are not in the slot `elapsed`.
+    pub debt: u8,
 }
 
 /// Says that from here on the cache holds a copy of the code at an address, for faults.
@@ -69,9 +71,7 @@ pub struct Mark {
 pub enum Borrowed {
     Nothing,
     Register(u8),
-    /// The stack pointer is below the red zone.
-    Stack,
-    /// Both that and `rcx`.
+    /// `rcx`, and the stack pointer is below the red zone.
     RcxAndStack,
 }
 
@@ -86,7 +86,6 @@ impl Mark {
             Borrowed::Register(register) => register.into(),
             Borrowed::Nothing => 16,
             Borrowed::RcxAndStack => 17,
-            Borrowed::Stack => 18,
         };
         Self { code: code << BORROWED_BITS | borrowed, source: unit << OFFSET_BITS | offset }
     }
@@ -142,6 +141,10 @@ impl Cache {
         self.hot.address(code as usize)
     }
 
+    pub fn place(&self, address: u64) -> u32 {
+        (address - self.hot.address(0)) as u32
+    }
+
     /// The addresses that translations may have.
     pub fn extent(&self) -> Range<u64> {
         self.hot.address(LASTING_BYTES)..self.cold.address(0)
@@ -175,13 +178,12 @@ impl Cache {
 
     /// The unit and the offset in it of the instruction at `address`, which has faulted.
     pub fn source_of(&self, address: u64) -> Option<(u32, u32, Borrowed)> {
-        let code = (address - self.hot.address(0)) as u32;
+        let code = self.place(address);
         let after = self.marks.partition_point(|mark| mark.code >> BORROWED_BITS <= code);
         let mark = self.marks.get(after.checked_sub(1)?)?;
         let borrowed = match mark.code % (1 << BORROWED_BITS) {
             16 => Borrowed::Nothing,
             17 => Borrowed::RcxAndStack,
-            18 => Borrowed::Stack,
             register => Borrowed::Register(register as u8),
         };
         let offset = mark.source % (1 << OFFSET_BITS) + code - (mark.code >> BORROWED_BITS);

@@ -136,7 +136,7 @@ impl Counter {
             return stay_native;
         }
         self.engine().has_left = false;
-        let routine = self.engine().cache.address(at::RETURN);
+        let routine = self.engine().cache.address(at::RESUME);
         // SAFETY: the routine returns to its caller with every register as it was.
         unsafe { std::mem::transmute::<*const (), unsafe extern "C" fn()>(routine as *const ()) }
     }
@@ -153,7 +153,7 @@ impl Counter {
     /// Has all code compared with its translation again, in case native code changed it.
     pub fn recheck(&mut self) {
         if !self.is_interrupted {
-            self.engine().settle();
+            self.engine().recheck();
         }
     }
 
@@ -175,20 +175,21 @@ impl Counter {
 
     /// The instructions that were counted in all, up to the last [`Self::take`].
     pub fn clock(&mut self) -> u64 {
-        self.engine().slots[0].clock
+        self.engine().slots[0].clock()
     }
 
     /// From now on takes samples that continue a series. They hold the calls that were made after
     /// the [clock](Self::clock) read `since`.
     pub fn sample(&mut self, series: Pace, since: u64) {
-        let Engine { samples, slots, .. } = self.engine();
-        slots[0].deadline = samples.resume(series, since, slots[0].clock);
+        let Engine { samples, frames, slots, .. } = self.engine();
+        let deadline = samples.resume(series, since, frames.open(&slots[0]), slots[0].clock());
+        slots[0].set_deadline(deadline);
     }
 
     /// How far the series of samples had got at the last [`Self::take`].
     pub fn pace(&mut self) -> Pace {
         let Engine { samples, slots, .. } = self.engine();
-        samples.pace(slots[0].clock, slots[0].deadline)
+        samples.pace(slots[0].clock(), slots[0].deadline)
     }
 
     /// Hands over each function's count since the last call, and returns their sum. A function whose
@@ -196,9 +197,9 @@ impl Counter {
     #[inline]
     pub fn take(&mut self, mut visit: impl FnMut(Function, u64)) -> u64 {
         self.engine().settle();
-        let Engine { units, edges, samples, slots, .. } = self.engine();
+        let Engine { units, edges, samples, .. } = self.engine();
         samples.clear();
-        edges.take(&mut slots[0].taken, |_, _, _| {});
+        edges.take(|_, _, _| {});
         units.tallies.take(|tallies, index, count| visit(tallies.function(index), count))
     }
 
@@ -207,9 +208,9 @@ impl Counter {
     #[inline]
     pub fn take_all(&mut self, receiver: &mut impl Receiver) -> u64 {
         self.engine().settle();
-        let Engine { units, edges, samples, slots, .. } = self.engine();
+        let Engine { units, edges, samples, .. } = self.engine();
         samples.take(edges, &mut units.tallies, receiver);
-        edges.take(&mut slots[0].taken, |edges, pair, times| {
+        edges.take(|edges, pair, times| {
             let label = edges.label(pair, &mut units.tallies, receiver);
             receiver.called(label, times);
         });

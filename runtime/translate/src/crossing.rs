@@ -2,114 +2,98 @@
 //! target that is new, a sample that is due, or a stack of calls that is full.
 
 use crate::Gap;
-use crate::cache::Kind;
-use crate::edges::{self, Edge, NEVER, Target, UNLINKED, Way};
+use crate::cache::{Exit, Kind};
+use crate::edges::{self, Edge, Form, NEVER, UNLINKED, Way};
 use crate::engine::Engine;
 use crate::routines::Registers;
-use crate::samples::LONGEST_PERIOD;
-use crate::table::Entry;
-use crate::tallies::UNCOUNTED;
 use crate::trace::CALL_ENTRY_BYTES;
-use crate::units::Hot;
 
 impl Engine {
     /// Makes the call or jump that the slots describe, and returns the address to go on at.
     pub fn cross(&mut self, registers: &mut Registers) -> u64 {
-        let (site, stack_pointer) = (self.slots[0].site >> 8, registers.stack_pointer());
-        let (edge, form) = (self.edges.all[site as usize], self.edges.origins[site as usize].1);
-        let target = if let Target::Fixed(target) = form { target } else { self.slots[0].key };
+        let site = self.edges.index_of(self.slots[0].edge);
+        let (edge, stack_pointer) = (self.edges.all[site as usize], registers.stack_pointer());
+        let target = if edge.form == Form::Fixed { edge.target } else { self.slots[0].key };
         if edge.way == Way::Call {
             // SAFETY: the translated call has just pushed that word.
             unsafe { *(stack_pointer as *mut u64) = edge.returns_to };
         }
         registers.rip = target;
-        self.sample_if_due();
+        self.charge(edge.caller);
+        self.sample_if_due(edge.caller);
         if self.frames.make_room(&mut self.slots[0]) {
             self.samples.forget_last();
         }
-        let via = match form {
-            Target::Forwarded => self.frames.top_edge(&self.edges, &self.slots[0]),
+        let via = match edge.form {
+            Form::Forwarded => self.frames.top_edge(&self.edges, &self.slots[0]),
             _ => site,
         };
-        let known = match form {
-            Target::Fixed(_) => Some(site),
-            _ => self.edges.find(via, target),
-        };
+        let own = (edge.target == target && edge.form != Form::Forwarded).then_some(site);
+        let known = own.or_else(|| self.edges.find(via, edge.form, target));
         let known = known.filter(|&index| {
-            let callee = self.edges.all[index as usize].callee;
-            callee != UNLINKED && self.touch(callee)
+            let Edge { caller, callee, .. } = self.edges.all[index as usize];
+            callee != UNLINKED && self.touch(callee) && self.touch(caller)
         });
-        let Some(index) = known.or_else(|| self.link(via, form, target)) else {
+        let Some(index) = known.or_else(|| self.link(via, edge.form, target)) else {
             return self.leave(target, Gap::Unreadable);
         };
-        let Edge { callee, code, way, .. } = self.edges.all[index as usize];
-        self.switch_to(callee);
+        let Edge { code, way, .. } = self.edges.all[index as usize];
         self.frames.follow(index, stack_pointer, &mut self.edges, &mut self.slots[0]);
-        self.cache.address(code + if way == Way::Call { CALL_ENTRY_BYTES } else { 0 })
+        code + if way == Way::Call { CALL_ENTRY_BYTES } else { 0 }
     }
 
     /// Translates `target`, and returns the edge that leads there from the edge `via`.
-    fn link(&mut self, via: u32, form: Target, target: u64) -> Option<u32> {
-        let (mut edge, site) = (self.edges.all[via as usize], self.edges.origins[via as usize].0);
-        if form == Target::Forwarded {
-            edge.way = Way::Forward;
+    fn link(&mut self, via: u32, form: Form, target: u64) -> Option<u32> {
+        let (old, site) = (self.edges.all[via as usize], self.edges.sites[via as usize]);
+        let mut edge = Edge { target, count: 0, ran: 0, ..old };
+        if form == Form::Forwarded {
+            (edge.way, edge.form) = (Way::Forward, Form::Computed);
         }
         let kind = if edge.way == Way::Call { Kind::Call } else { Kind::Indirect };
-        let reached = self.reach(kind, target, 0)?;
+        // The caller of a forwarded call may have changed since it made the call.
+        let has_cleared = edge.caller != UNLINKED && !self.touch(edge.caller);
+        if has_cleared {
+            self.clear();
+        }
+        let reached = self.reach(kind, target, Exit::default())?;
         let index = match form {
-            _ if reached.has_cleared => {
-                self.edges.add(Edge { returns_to: NEVER, ..edge }, site, form)
+            _ if has_cleared || reached.has_cleared => {
+                self.edges.add(Edge { returns_to: NEVER, caller: UNLINKED, ..edge }, site)
             }
-            Target::Fixed(_) => {
+            Form::Fixed => {
                 if kind == Kind::Call {
-                    self.cache.link(edge.landing - 4, reached.entry);
+                    self.cache.link(self.cache.place(edge.landing) - 4, reached.entry);
                 }
                 via
             }
-            _ => {
-                let value = self.edges.add(edge, site, form);
-                self.edges.by_target.insert(Entry {
-                    key: edges::key(via, target),
-                    value,
-                    unit: via,
-                });
-                value
+            // The first call of an import leads to the dynamic linker, and no later one does.
+            Form::Computed
+                if old.target == NEVER && !edges::is_stub(&self.units, reached.unit, target) =>
+            {
+                self.edges.all[via as usize].target = target;
+                via
             }
+            _ => self.edges.derive(via, form, edge),
         };
-        self.edges.link(index, &self.units, reached.unit, target, reached.entry);
+        self.edges.link(index, &self.units, reached.unit, self.cache.address(reached.entry));
         Some(index)
     }
 
-    pub fn sample_if_due(&mut self) {
+    /// Takes a sample in `unit`.
+    pub fn sample_if_due(&mut self, unit: u32) {
         let slots = &mut self.slots[0];
-        if slots.clock < slots.deadline {
-            return;
-        }
-        let unit =
-            slots.current.wrapping_sub(self.units.hot.address(0)) as usize / size_of::<Hot>();
-        let leaf = self.units.hot.get(unit).map_or(UNCOUNTED, |hot| hot.tally);
-        let open = self.frames.open(slots);
-        slots.deadline = self.samples.add(leaf, open, &self.edges, slots.clock, slots.deadline);
-        if slots.clock - self.edges_settled_at >= LONGEST_PERIOD {
-            self.edges.settle(&mut slots.taken);
-            self.edges_settled_at = slots.clock;
+        if slots.budget <= 0 {
+            let (leaf, open) = (self.units.hot[unit as usize].tally, self.frames.open(slots));
+            let next = self.samples.add(leaf, open, &self.edges, slots.clock(), slots.deadline);
+            slots.set_deadline(next);
         }
     }
 
-    /// Gives the instructions since the last crossing to the unit that ran them.
-    pub fn charge(&mut self) {
-        let slots = &mut self.slots[0];
-        let (elapsed, first) = (std::mem::take(&mut slots.elapsed), self.units.hot.address(0));
-        slots.clock += elapsed;
-        let unit = slots.current.wrapping_sub(first) as usize / size_of::<Hot>();
-        if let Some(hot) = self.units.hot.get_mut(unit) {
-            hot.counter += elapsed;
-        }
-    }
-
-    /// Counts for `unit`, which must be touched, from now on.
-    pub fn switch_to(&mut self, unit: u32) {
-        self.charge();
-        self.slots[0].current = self.units.hot.address(unit as usize);
+    /// Gives the instructions since the last crossing to the unit that the thread leaves.
+    pub fn charge(&mut self, unit: u32) {
+        // Only a fault, whose debt is not known, can find less than nothing.
+        let elapsed = (std::mem::take(&mut self.slots[0].elapsed) as i64).max(0) as u64;
+        self.slots[0].budget -= elapsed as i64;
+        self.units.charge(unit, elapsed);
     }
 }

@@ -12,7 +12,7 @@ use crate::sequences::Sequences;
 use crate::table::Table;
 use crate::tallies::{TALLY_BITS, Tallies};
 use crate::trace::{self, Landmarks, Trace};
-use crate::units::Units;
+use crate::units::{Hot, Units};
 use crate::{Gap, Options, maps, sys};
 use actprof_process::files;
 use std::arch::x86_64::{__cpuid_count, _xgetbv};
@@ -29,8 +29,6 @@ pub struct Engine {
     pub cache: Cache,
     pub units: Units,
     pub edges: Edges,
-    /// The clock when the edges' counts last moved to their pairs.
-    pub edges_settled_at: u64,
     pub frames: Frames,
     pub samples: Samples,
     pub regions: Regions,
@@ -47,9 +45,8 @@ pub struct Engine {
 
 /// The translation of an address.
 pub struct Reached {
-    /// The code for the way in which the thread comes there, and the block that this leads to.
+    /// The code for the way in which the thread comes there.
     pub entry: u32,
-    block: u32,
     pub unit: u32,
     /// Whether the cache had to be emptied first.
     pub has_cleared: bool,
@@ -102,16 +99,14 @@ impl Engine {
                 },
                 edges: Edges {
                     all: space.list(edges)?,
-                    origins: space.list(edges)?,
+                    sites: space.list(edges)?,
                     by_target: table(space.list(2 * edges + PAGE)?),
                     taken: space.list(edges)?,
                     pairs: space.list(tallies)?,
                     by_ends: table(space.list(4 * tallies + PAGE)?),
-                    labels: space.list(tallies)?,
                     nonzero: space.list(tallies)?,
                     is_full: false,
                 },
-                edges_settled_at: 0,
                 frames: Frames(space.list(bytes / 512)?),
                 samples: Samples::new(space.list((bytes / 24).max(1 << 16))?),
                 cache: Cache {
@@ -166,7 +161,6 @@ impl Engine {
         units.copies.prefer_huge_pages();
         units.blocks.prefer_huge_pages();
         edges.all.prefer_huge_pages();
-        edges.origins.prefer_huge_pages();
         cache.install_routines();
         regions.buffer.grow(regions.buffer.room());
         // The decoder allocates its tables at its first use, which must not be inside `malloc`.
@@ -181,8 +175,9 @@ impl Engine {
         let slots = &mut self.slots.grow(1)[0];
         (slots.state_mask, slots.state_bytes) = (state_mask, ends.fold(576, u32::max).into());
         (slots.code, slots.units) = (cache.address(0), units.hot.address(0));
-        (slots.touched, slots.current) = (units.touched.address(0), units.hot.address(0));
-        (slots.edges, slots.deadline) = (edges.all.address(0), LONGEST_PERIOD);
+        (slots.touched, slots.copies) = (units.touched.address(0), units.copies.address(0));
+        (slots.edges, slots.epoch) = (edges.all.address(0), 1);
+        slots.set_deadline(LONGEST_PERIOD);
         slots.saves_compactly = is_x86_feature_detected!("xsavec");
         slots.enter_rust = routines::enter_rust as *const () as u64;
         self.recover();
@@ -202,12 +197,16 @@ impl Engine {
         let exit = match number {
             CROSSED => return self.cross(registers),
             RETURNING => {
-                self.sample_if_due();
-                return self.cache.address(at::RETURN);
+                self.sample_if_due((self.slots[0].returning >> 8) / size_of::<Hot>() as u32);
+                return self.cache.address(at::RESUME);
             }
-            MISSED => Exit { key, site: 0, unit: 0 },
+            MISSED => Exit { key, ..Exit::default() },
             index => self.cache.exits[index as usize],
         };
+        if number != MISSED {
+            self.slots[0].elapsed = self.slots[0].elapsed.wrapping_add(exit.debt.into());
+            self.charge(exit.unit);
+        }
         let is_search = |kind| matches!(kind, Kind::Return | Kind::Indirect);
         let parts = Kind::of(exit.key).filter(|&(kind, _)| number != MISSED || is_search(kind));
         let Some((kind, address)) = parts else { return self.leave(exit.key, Gap::Unreadable) };
@@ -216,11 +215,10 @@ impl Engine {
             Kind::Unknown => self.leave(address, Gap::Instruction),
             Kind::Syscall => self.syscall(address, registers),
             Kind::Lookup if !self.check_libraries() => {
-                self.settle();
+                self.recheck();
                 if !self.touch(exit.unit) {
                     return self.go_to(address);
                 }
-                self.switch_to(exit.unit);
                 self.cache.address(exit.site + 4)
             }
             Kind::Lookup => self.go_to(address),
@@ -230,47 +228,48 @@ impl Engine {
 
     /// Where to go on for the code at `address`, with all registers the program's.
     pub fn go_to(&mut self, address: u64) -> u64 {
-        self.follow(Kind::Indirect, address, Exit { key: 0, site: 0, unit: 0 })
+        self.follow(Kind::Indirect, address, Exit::default())
     }
 
     /// Translates the target of an exit, and makes the exit's branch lead there from now on.
     fn follow(&mut self, kind: Kind, address: u64, exit: Exit) -> u64 {
-        let Some(reached) = self.reach(kind, address, exit.unit) else {
+        let Some(reached) = self.reach(kind, address, exit) else {
             return self.leave(address, Gap::Unreadable);
         };
         if exit.site != 0 && !reached.has_cleared {
             self.cache.link(exit.site, reached.entry);
         }
-        self.switch_to(reached.unit);
-        self.cache.address(reached.block)
+        let block = self.units.block(reached.unit, address);
+        let (code, debt) = block.map_or((reached.entry, 0), |block| (block.code, block.debt));
+        self.slots[0].elapsed = self.slots[0].elapsed.wrapping_sub(debt.into());
+        self.cache.address(code)
     }
 
-    /// Translates and touches the code at `address`, if there is any. `from` is the unit that an inner
-    /// branch is in.
-    pub fn reach(&mut self, kind: Kind, address: u64, from: u32) -> Option<Reached> {
+    /// Translates and touches the code at `address`, if there is any.
+    pub fn reach(&mut self, kind: Kind, address: u64, from: Exit) -> Option<Reached> {
         let is_inner = matches!(kind, Kind::Inner | Kind::Stale);
         if self.has_room() {
             let known = (!is_inner).then(|| self.cache.entries.get(kind.key(address))).flatten();
             let unit = match known {
-                _ if is_inner => from,
+                _ if is_inner => from.unit,
                 Some(entry) => entry.unit,
                 None => self.units.find(address, &mut self.regions, &self.uncounted)?,
             };
             if self.touch(unit) {
-                let known = known.and_then(|at| Some((at.value, self.units.block(unit, address)?)));
-                let (entry, block) = known.unwrap_or_else(|| {
+                let known = known.filter(|_| from.debt == 0).map(|known| known.value);
+                let entry = known.unwrap_or_else(|| {
                     let Self { cache, units, edges, landmarks, pending, regions, .. } = self;
                     Trace::new(cache, units, edges, regions, landmarks, pending, unit)
-                        .enter(kind, address)
+                        .enter(kind, address, from.debt)
                 });
                 // The kernel may read a descriptor after the counter is dropped.
                 self.space.keep |= !self.cache.sequences.own.is_empty();
-                return Some(Reached { entry, block, unit, has_cleared: false });
+                return Some(Reached { entry, unit, has_cleared: false });
             }
         }
         self.clear();
-        let reached = self.reach(if is_inner { Kind::Indirect } else { kind }, address, 0)?;
-        Some(Reached { has_cleared: true, ..reached })
+        let kind = if is_inner { Kind::Indirect } else { kind };
+        Some(Reached { has_cleared: true, ..self.reach(kind, address, Exit::default())? })
     }
 
     fn has_room(&mut self) -> bool {
@@ -286,12 +285,18 @@ impl Engine {
     }
 
     pub fn touch(&mut self, unit: u32) -> bool {
-        self.units.touch(unit, &mut self.slots[0].touched)
+        self.units.touch(unit, &mut self.slots[0])
     }
 
     pub fn settle(&mut self) {
-        self.charge();
+        self.edges.settle(&mut self.units, &mut self.slots[0].taken);
         self.units.settle(&mut self.slots[0].touched);
+    }
+
+    /// Has all code compared with its copy at its next use.
+    pub fn recheck(&mut self) {
+        self.settle();
+        self.slots[0].epoch = self.slots[0].epoch.wrapping_add(1).max(1);
     }
 
     /// Forgets all translations. No address in the cache is on the program's stack, so this is safe
@@ -299,7 +304,6 @@ impl Engine {
     #[cold]
     pub fn clear(&mut self) {
         self.settle();
-        self.edges.settle(&mut self.slots[0].taken);
         self.frames.clear_edges(&mut self.edges, &self.slots[0]);
         self.cache.clear();
         self.units.clear();

@@ -58,6 +58,7 @@ unsafe fn leave_cache(info: *mut libc::siginfo_t, registers: &mut [i64; 23]) -> 
     let engine = unsafe { &mut *(ENGINES.iter().find(holds)?[0].load(SeqCst) as *mut Engine) };
     let (unit, offset, borrowed) = engine.cache.source_of(rip)?;
     let address = engine.units.units.get(unit as usize)?.start + u64::from(offset);
+    engine.charge(unit);
     registers[REG_RIP as usize] = engine.leave(address, Gap::Signal) as i64;
     let spilled = match borrowed {
         Borrowed::Nothing => None,
@@ -66,9 +67,9 @@ unsafe fn leave_cache(info: *mut libc::siginfo_t, registers: &mut [i64; 23]) -> 
             [REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI]
                 [number as usize],
         ),
-        Borrowed::Stack | Borrowed::RcxAndStack => {
+        Borrowed::RcxAndStack => {
             registers[REG_RSP as usize] += i64::from(RED_ZONE);
-            (borrowed == Borrowed::RcxAndStack).then_some(REG_RCX)
+            Some(REG_RCX)
         }
     };
     if let Some(register) = spilled {

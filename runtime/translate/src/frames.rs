@@ -3,9 +3,12 @@
 //! A return finds its place in the cache there without a search, and a sample is a copy of it. Frames
 //! end by the program's stack pointer, so exceptions and `longjmp` need no special case.
 
-use crate::edges::{Edge, Edges, Site, Target, Way};
+use crate::edges::{Edge, Edges, Way};
 use crate::memory::List;
 use crate::routines::Slots;
+
+/// The time of a frame that only the routines have seen. It is later than any other.
+pub const UNSEEN: u64 = u64::MAX;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -14,7 +17,7 @@ pub struct Frame {
     pub stack_pointer: u64,
     /// The address of the edge.
     pub edge: u64,
-    /// The clock as the edge's target began.
+    /// The clock when a sample or a new series of samples first met the frame.
     pub time: u64,
 }
 
@@ -34,8 +37,9 @@ impl Frames {
     }
 
     /// Outermost first.
-    pub fn open(&self, slots: &Slots) -> &[Frame] {
-        &self.0[1..=self.top(slots)]
+    pub fn open(&mut self, slots: &Slots) -> &mut [Frame] {
+        let top = self.top(slots);
+        &mut self.0[1..=top]
     }
 
     pub fn top_edge(&self, edges: &Edges, slots: &Slots) -> u32 {
@@ -66,11 +70,10 @@ impl Frames {
         let again = level.find(|&at| way == Way::Tail && site(self.0[at].edge) == site(edge));
         match (way, again) {
             (Way::Switch, _) => {}
-            (Way::Forward, _) => self.0[top].edge = edge,
-            (_, Some(earlier)) => (top, self.0[earlier].edge) = (earlier, edge),
-            (_, None) => {
-                top += 1;
-                self.0[top] = Frame { stack_pointer, edge, time: slots.clock };
+            (Way::Forward, _) => self.0[top] = Frame { edge, time: UNSEEN, ..self.0[top] },
+            _ => {
+                top = again.unwrap_or(top + 1);
+                self.0[top] = Frame { stack_pointer, edge, time: UNSEEN };
             }
         }
         slots.top = self.0.address(top);
@@ -83,14 +86,14 @@ impl Frames {
     pub fn clear_edges(&mut self, edges: &mut Edges, slots: &Slots) {
         let top = self.top(slots);
         for frame in &mut self.0[..=top] {
-            frame.edge = edges.all[edges.index_of(frame.edge) as usize].pair().into();
+            frame.edge = edges.all[edges.index_of(frame.edge) as usize].pair.into();
         }
         edges.clear();
         let most = edges.all.room() / 2;
         for (depth, frame) in self.0[..=top].iter_mut().rev().enumerate() {
             let orphan = Edge::orphan(frame.edge as u32);
-            let site: Site = edges.pairs[orphan.pair() as usize].site;
-            let index = if depth < most { edges.add(orphan, site, Target::Computed) } else { 0 };
+            let site = edges.pairs[orphan.pair as usize].site;
+            let index = if depth < most { edges.add(orphan, site) } else { 0 };
             frame.edge = edges.all.address(index as usize);
         }
     }

@@ -35,7 +35,7 @@
 //!
 //! Code in writable, shared or anonymous memory is compared with its translation before every
 //! instruction. A file's read-only code is compared at its first use after each
-//! [`Counter::take`], [`Counter::recheck`], system call or `dlsym`. So a change to it is missed
+//! [`Counter::prepare`], [`Counter::recheck`], system call or `dlsym`. So a change to it is missed
 //! only if it is made between two uses with none of those in between.
 //!
 //! # Signals

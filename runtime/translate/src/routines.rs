@@ -7,7 +7,7 @@
 use crate::cache::Kind;
 use crate::edges::{self, Edge, Way};
 use crate::engine::on_exit;
-use crate::frames::Frame;
+use crate::frames::{self, Frame};
 use crate::memory::PAGE;
 use crate::table;
 use crate::units::{COPY_STEP, Hot};
@@ -24,19 +24,21 @@ pub struct Slots {
     pub rax: u64,
     pub rdx: u64,
     pub rsi: u64,
-    /// The instructions since the last call, return or jump between functions, and those before it.
+    /// The instructions since the last call, return or jump between functions.
     pub elapsed: u64,
-    pub clock: u64,
-    /// What the clock reads when the next sample is due.
+    /// What the clock reads when the next sample is due, and how far it is from that.
     pub deadline: u64,
-    /// The address of the `Hot` that gets the elapsed instructions.
-    pub current: u64,
+    pub budget: i64,
     /// The addresses of the innermost frame, and of the last one that there is room for.
     pub top: u64,
     pub last_frame: u64,
-    /// The edge of the call or jump that is being made, above a byte with the instructions of its
-    /// block that are not yet in `elapsed`.
-    pub site: u32,
+    /// The offset of the `Hot` that a return leaves, above a byte with the instructions of its block
+    /// that are not yet in `elapsed`.
+    pub returning: u32,
+    /// The address of the edge of a call or jump that is left to the translator.
+    pub edge: u64,
+    /// Goes up whenever code may have changed.
+    pub epoch: u32,
     /// `rcx` before a `rep` instruction.
     pub repeats: u64,
     /// Where to go on.
@@ -49,6 +51,7 @@ pub struct Slots {
     pub table_mask: u64,
     pub code: u64,
     pub units: u64,
+    pub copies: u64,
     pub touched: u64,
     pub edges: u64,
     pub edge_table: u64,
@@ -64,6 +67,17 @@ pub struct Slots {
     pub saves_compactly: bool,
 }
 
+impl Slots {
+    /// The instructions that were counted up to the last crossing.
+    pub fn clock(&self) -> u64 {
+        self.deadline.wrapping_sub(self.budget as u64)
+    }
+
+    pub fn set_deadline(&mut self, deadline: u64) {
+        (self.budget, self.deadline) = (deadline.wrapping_sub(self.clock()) as i64, deadline);
+    }
+}
+
 /// A search did not find the key.
 pub const MISSED: u32 = u32::MAX;
 /// A call or a jump is left to the translator.
@@ -73,24 +87,24 @@ pub const RETURNING: u32 = u32::MAX - 2;
 
 /// Where each routine is in the cache.
 pub mod at {
-    /// Does what `ret` does.
-    pub const RETURN: u32 = 0;
-    /// The same, with a count in the lowest byte of `site`.
-    pub const COUNTED_RETURN: u32 = 48;
-    /// Called before the call of `site`. Sets `next`, spills `rcx` and puts the return address there.
+    /// Returns from native code, or from the translator, into translated code.
+    pub const RESUME: u32 = 0;
+    /// Does what `ret` does, with the slot `returning` set.
+    pub const RETURN: u32 = 64;
+    /// Called before a call, with its edge in `rcx`, whose own value is spilled. It puts the return
+    /// address there.
     pub const CALL: u32 = 640;
-    /// The same, with the target in `rcx`, whose own value is spilled.
-    pub const COMPUTED_CALL: u32 = 1024;
-    /// Called below the red zone before the jump of `site`. Sets `next`.
-    pub const JUMP: u32 = 1280;
-    /// The same, with the target in `rcx`, whose own value is spilled. They restore it.
-    pub const COMPUTED_JUMP: u32 = 1728;
-    pub const FORWARDED_JUMP: u32 = 2112;
+    /// The same, with the target in the slot `key`. Sets `next`.
+    pub const COMPUTED_CALL: u32 = 896;
+    /// Called below the red zone before a jump, in the same way. They set `next` and restore `rcx`.
+    pub const JUMP: u32 = 1344;
+    pub const COMPUTED_JUMP: u32 = 1792;
+    pub const FORWARDED_JUMP: u32 = 2048;
     /// Called with a unit's `Hot` in `rcx`, which it leaves 0 if the code has changed.
-    pub const TOUCH: u32 = 2432;
+    pub const TOUCH: u32 = 2304;
     /// These go to the translator, with the slot `key` or the slot `exit` set.
-    pub const MISSED: u32 = 2592;
-    pub const EXIT: u32 = 2608;
+    pub const MISSED: u32 = 2624;
+    pub const EXIT: u32 = 2640;
     pub const END: u32 = 2688;
 }
 
@@ -131,162 +145,179 @@ pub unsafe extern "C" fn template() {
         // `lahf` and `seto` keep the flags in `ax`, much faster than `pushf` and `popf`.
         ".macro translate_save",
         "mov [rip + .Ltemplate + {rax}], rax", "lahf", "seto al",
-        "mov [rip + .Ltemplate + {rdx}], rdx", "mov [rip + .Ltemplate + {rsi}], rsi",
+        "mov [rip + .Ltemplate + {rdx}], rdx",
         ".endm",
         ".macro translate_restore",
-        "mov rdx, [rip + .Ltemplate + {rdx}]", "mov rsi, [rip + .Ltemplate + {rsi}]",
-        "add al, 0x7f", "sahf", "mov rax, [rip + .Ltemplate + {rax}]",
+        "mov rdx, [rip + .Ltemplate + {rdx}]", "add al, 0x7f", "sahf",
+        "mov rax, [rip + .Ltemplate + {rax}]",
         ".endm",
-        // Gives the elapsed instructions, and those in `rdx`, to the current unit and the clock.
-        ".macro translate_charge due",
-        "add rdx, [rip + .Ltemplate + {elapsed}]", "mov qword ptr [rip + .Ltemplate + {elapsed}], 0",
-        "mov rsi, [rip + .Ltemplate + {current}]", "add [rsi], rdx",
-        "add rdx, [rip + .Ltemplate + {clock}]", "mov [rip + .Ltemplate + {clock}], rdx",
-        "cmp rdx, [rip + .Ltemplate + {deadline}]", "jae \\due",
+        // Adds the elapsed instructions, and those in `rdx`, to a counter and to the clock.
+        ".macro translate_charge counter, due",
+        "add rdx, [rip + .Ltemplate + {elapsed}]",
+        "mov qword ptr [rip + .Ltemplate + {elapsed}], 0",
+        "add [\\counter], rdx", "sub [rip + .Ltemplate + {budget}], rdx", "jle \\due",
         ".endm",
-        // The start of every call and jump. It leaves the index of the site's edge in `esi`.
-        ".macro translate_leave slow",
-        "translate_save", "movzx edx, byte ptr [rip + .Ltemplate + {site}]", "translate_charge \\slow",
-        "mov esi, [rip + .Ltemplate + {site}]", "shr esi, 8",
-        ".endm",
-        // From a key in `rcx` to its entry in `rdx`.
+        // From a key in `rsi` to its entry in `rdx`.
         ".macro translate_search table, mask, missing",
-        "movabs rdx, {multiplier}", "imul rdx, rcx", "shr rdx, {shift}",
+        "movabs rdx, {multiplier}", "imul rdx, rsi", "shr rdx, {shift}",
         "and edx, [rip + .Ltemplate + \\mask]", "add rdx, [rip + .Ltemplate + \\table]",
-        "2: cmp [rdx], rcx", "je 3f",
-        "add rdx, {entry_bytes}", "cmp qword ptr [rdx - {entry_bytes}], 0", "jne 2b", "jmp \\missing",
+        "2: cmp [rdx], rsi", "je 3f",
+        "add rdx, {entry_bytes}", "cmp qword ptr [rdx - {entry_bytes}], 0", "jne 2b",
+        "jmp \\missing",
         "3:",
         ".endm",
-        // From an edge's index in `esi` to that of the edge made from it for the target in `rcx`.
-        ".macro translate_find_edge slow",
-        "mov rdx, rsi", "shl rdx, {key_shift}", "xor rcx, rdx",
-        "translate_search {edge_table}, {edge_table_mask}, \\slow",
-        "cmp [rdx + {entry_unit}], esi", "jne \\slow", "mov esi, [rdx + {entry_value}]",
+        // From the edge in `rcx` to the one that was made from it for the target. It needs `rsi`.
+        ".macro translate_find_edge missing",
+        "mov rsi, rcx", "shl rsi, {key_shift}", "xor rsi, [rip + .Ltemplate + {key}]",
+        "translate_search {edge_table}, {edge_table_mask}, \\missing",
+        "cmp [rdx + {entry_unit}], ecx", "jne \\missing",
+        "mov ecx, [rdx + {entry_value}]", "add rcx, [rip + .Ltemplate + {edges}]",
         ".endm",
-        // Makes the unit with the index in `ecx` the current one.
-        ".macro translate_switch touch, touched",
-        "shl rcx, {hot_shift}", "add rcx, [rip + .Ltemplate + {units}]",
-        "cmp qword ptr [rcx], 0", "je \\touch",
-        "\\touched: mov [rip + .Ltemplate + {current}], rcx",
+        ".macro translate_below_red_zone routine",
+        "lea rsp, [rsp - {red_zone}]", "call \\routine", "lea rsp, [rsp + {red_zone}]",
         ".endm",
-        ".macro translate_touch touch, touched, changed",
-        "\\touch: lea rsp, [rsp - {red_zone}]", "call .Ltouch", "lea rsp, [rsp + {red_zone}]",
-        "test rcx, rcx", "jnz \\touched", "jmp \\changed",
+        // Adds a frame for the edge in `rcx` after the one in `rdx`.
+        ".macro translate_push pointer, full",
+        "cmp rdx, [rip + .Ltemplate + {last_frame}]", "je \\full",
+        "add rdx, {frame_bytes}", "mov [rdx + {frame_pointer}], \\pointer",
+        "mov [rdx + {frame_edge}], rcx",
+        "mov qword ptr [rdx + {frame_time}], {unseen}", "mov [rip + .Ltemplate + {top}], rdx",
         ".endm",
-        // From an edge's index in `esi` to its address in `rsi`, with its target current and next.
-        ".macro translate_enter slow, touch, touched",
-        "shl rsi, {edge_shift}", "add rsi, [rip + .Ltemplate + {edges}]",
-        "mov ecx, [rsi + {callee}]", "test ecx, ecx", "js \\slow",
-        "translate_switch \\touch, \\touched",
-        "mov edx, [rsi + {edge_code}]", "add rdx, [rip + .Ltemplate + {code}]",
-        "mov [rip + .Ltemplate + {next}], rdx",
-        ".endm",
-        ".macro translate_push pointer, slow",
-        "mov rdx, [rip + .Ltemplate + {top}]", "cmp rdx, [rip + .Ltemplate + {last_frame}]", "je \\slow",
-        "add rdx, {frame_bytes}", "mov [rdx + {frame_pointer}], \\pointer", "mov [rdx + {frame_edge}], rsi",
-        "mov rcx, [rip + .Ltemplate + {clock}]", "mov [rdx + {frame_time}], rcx",
-        "mov [rip + .Ltemplate + {top}], rdx",
-        ".endm",
-        ".macro translate_count first",
-        "mov ecx, [rsi + {edge_count}]", "lea edx, [rcx + 1]", "mov [rsi + {edge_count}], edx",
-        "test ecx, ecx", "jz \\first",
-        ".endm",
-        ".macro translate_list first, listed",
-        "\\first: mov rdx, [rip + .Ltemplate + {taken}]", "mov [rdx], rsi", "add rdx, 8",
-        "mov [rip + .Ltemplate + {taken}], rdx", "jmp \\listed",
+        // All that a call needs is in its edge, so it costs one line of the processor's cache.
+        ".macro translate_call",
+        "cmp qword ptr [rcx + {edge_count}], 0", "je 5f",
+        "4: movzx edx, byte ptr [rcx + {uncounted}]",
+        "translate_charge \"rcx + {ran}\", .Lcall_charged",
+        "mov rdx, [rip + .Ltemplate + {top}]", "translate_push rsp, .Lcall_charged",
+        "inc qword ptr [rcx + {edge_count}]", "mov rcx, [rcx + {returns_to}]",
+        "translate_restore", "ret",
+        "5: translate_below_red_zone .Llist_edge", "jnz 4b", "jmp .Lcall_slow",
         ".endm",
 
         // A return ends in a real `ret` to just after the translated call, which the processor predicts.
         ".Ltemplate:",
-        "translate_save", "xor edx, edx", "jmp .Lreturn",
-        ".org .Ltemplate + {counted_return}, 0xcc",
-        "translate_save", "movzx edx, byte ptr [rip + .Ltemplate + {site}]",
-        ".Lreturn: mov [rip + .Ltemplate + {spill}], rcx", "translate_charge .Lreturn_due",
-        "mov rdx, [rip + .Ltemplate + {top}]",
+        "translate_save", "mov [rip + .Ltemplate + {spill}], rcx", "jmp .Lreturn_slow",
+        ".org .Ltemplate + {return_routine}, 0xcc",
+        "translate_save", "mov [rip + .Ltemplate + {spill}], rcx",
+        "mov ecx, [rip + .Ltemplate + {returning}]", "movzx edx, cl", "shr ecx, 8",
+        "add rcx, [rip + .Ltemplate + {units}]",
+        "translate_charge rcx, .Lreturn_due",
+        "mov rdx, [rip + .Ltemplate + {top}]", "mov rdx, [rdx + {frame_edge}]",
+        "mov rcx, [rsp]", "cmp rcx, [rdx + {returns_to}]", "jne .Lreturn_slow",
+        // The caller of a listed edge is touched.
+        "cmp qword ptr [rdx + {edge_count}], 0", "je .Lreturn_slow",
+        "sub qword ptr [rip + .Ltemplate + {top}], {frame_bytes}",
+        "mov rdx, [rdx + {landing}]", "mov [rsp], rdx", "translate_restore", "ret",
+        ".Lreturn_slow: mov [rip + .Ltemplate + {rsi}], rsi", "mov rdx, [rip + .Ltemplate + {top}]",
         ".Lreturn_frame: cmp [rdx + {frame_pointer}], rsp", "jne .Lreturn_unmatched",
         "mov rsi, [rdx + {frame_edge}]", "sub rdx, {frame_bytes}",
         "mov rcx, [rsi + {returns_to}]", "cmp rcx, [rsp]", "jne .Lreturn_frame",
-        "mov [rip + .Ltemplate + {top}], rdx", "mov ecx, [rsi + {caller}]", "mov edx, [rsi + {landing}]",
-        ".Lreturn_found: translate_switch .Lreturn_touch, .Lreturn_touched",
-        "add rdx, [rip + .Ltemplate + {code}]",
-        "mov rcx, [rsp]", "mov [rsp], rdx", "translate_restore", "ret",
-        "translate_touch .Lreturn_touch, .Lreturn_touched, .Lreturn_missed",
+        "mov [rip + .Ltemplate + {top}], rdx", "mov rdx, [rsi + {landing}]",
+        "cmp qword ptr [rsi + {edge_count}], 0", "mov ecx, [rsi + {caller}]", "je .Lreturn_touch",
+        ".Lreturn_found: mov rcx, [rsp]", "mov [rsp], rdx", "mov rsi, [rip + .Ltemplate + {rsi}]",
+        "translate_restore", "ret",
         ".Lreturn_unmatched: ja .Lreturn_search", "sub rdx, {frame_bytes}", "jmp .Lreturn_frame",
         // The call was made natively, or before the cache was emptied, or on another stack.
-        ".Lreturn_search: mov [rip + .Ltemplate + {top}], rdx", "mov rcx, [rsp]", "bts rcx, {return_bit}",
+        ".Lreturn_search: mov [rip + .Ltemplate + {top}], rdx", "mov rsi, [rsp]",
+        "bts rsi, {return_bit}",
         "translate_search {table}, {table_mask}, .Lreturn_missed",
-        "mov ecx, [rdx + {entry_unit}]", "mov edx, [rdx + {entry_value}]", "jmp .Lreturn_found",
+        "mov ecx, [rdx + {entry_unit}]", "mov edx, [rdx + {entry_value}]",
+        "add rdx, [rip + .Ltemplate + {code}]",
+        ".Lreturn_touch: translate_below_red_zone .Ltouch_unit", "jnz .Lreturn_found",
         ".Lreturn_missed: pop rcx", "bts rcx, {return_bit}", "mov [rip + .Ltemplate + {key}], rcx",
-        "mov edx, {missed}", "jmp .Lleave",
-        ".Lreturn_due: mov edx, {returning}", "jmp .Lleave",
-        ".Lcall_slow: mov edx, {crossed}",
-        ".Lleave: mov [rip + .Ltemplate + {exit}], edx",
-        "translate_restore", "mov rcx, [rip + .Ltemplate + {spill}]", "jmp .Lexit",
+        "mov rsi, [rip + .Ltemplate + {rsi}]", "mov edx, {missed}", "jmp .Lleave",
+        ".Lreturn_due: mov edx, {returning_exit}", "jmp .Lleave",
+        ".Lcall_unknown: mov rsi, [rip + .Ltemplate + {rsi}]",
+        ".Lcall_slow: movzx edx, byte ptr [rcx + {uncounted}]",
+        "add [rip + .Ltemplate + {elapsed}], rdx",
+        ".Lcall_charged: mov [rip + .Ltemplate + {edge}], rcx", "mov edx, {crossed}",
+        ".Lleave: mov [rip + .Ltemplate + {exit}], edx", "translate_restore",
+        "mov rcx, [rip + .Ltemplate + {spill}]", "jmp .Lexit",
 
         ".org .Ltemplate + {call}, 0xcc",
-        "mov [rip + .Ltemplate + {spill}], rcx", "translate_leave .Lcall_slow",
-        ".Lcall: translate_enter .Lcall_slow, .Lcall_touch, .Lcall_touched",
-        "translate_push rsp, .Lcall_slow", "translate_count .Lcall_first",
-        ".Lcall_listed: mov rcx, [rsi + {returns_to}]", "translate_restore", "ret",
-        "translate_touch .Lcall_touch, .Lcall_touched, .Lcall_slow",
-        "translate_list .Lcall_first, .Lcall_listed",
+        "translate_save", "translate_call",
         ".org .Ltemplate + {computed_call}, 0xcc",
-        "mov [rip + .Ltemplate + {key}], rcx", "translate_leave .Lcall_slow",
-        "translate_find_edge .Lcall_slow", "jmp .Lcall",
+        "translate_save", "mov rdx, [rip + .Ltemplate + {key}]", "cmp rdx, [rcx + {target}]",
+        "jne 6f",
+        "7: mov rdx, [rcx + {edge_code}]", "mov [rip + .Ltemplate + {next}], rdx", "translate_call",
+        "6: mov [rip + .Ltemplate + {rsi}], rsi", "translate_find_edge .Lcall_unknown",
+        "mov rsi, [rip + .Ltemplate + {rsi}]", "jmp 7b",
 
         ".org .Ltemplate + {jump}, 0xcc",
-        "mov [rip + .Ltemplate + {spill}], rcx", "translate_leave .Ljump_slow",
-        ".Ljump: translate_enter .Ljump_slow, .Ljump_touch, .Ljump_touched",
-        "lea rcx, [rsp + {red_zone} + 8]", "mov rdx, [rip + .Ltemplate + {top}]",
-        "2: cmp [rdx + {frame_pointer}], rcx", "jb 5f",
+        "translate_save", "mov [rip + .Ltemplate + {rsi}], rsi",
+        "movzx edx, byte ptr [rcx + {uncounted}]", "add [rip + .Ltemplate + {elapsed}], rdx",
+        ".Ljump: cmp qword ptr [rcx + {edge_count}], 0", "je .Ljump_first",
+        ".Ljump_listed: xor edx, edx", "translate_charge \"rcx + {ran}\", .Ljump_slow",
+        "lea rsi, [rsp + {red_zone} + 8]", "mov rdx, [rip + .Ltemplate + {top}]",
+        "2: cmp [rdx + {frame_pointer}], rsi", "jb 5f",
         "mov [rip + .Ltemplate + {top}], rdx",
-        "cmp byte ptr [rsi + {way}], {forward}", "ja .Ljump_listed", "jb 3f",
-        ".Ljump_replace: mov [rdx + {frame_edge}], rsi",
-        ".Ljump_count: translate_count .Ljump_first",
-        ".Ljump_listed: translate_restore", "mov rcx, [rip + .Ltemplate + {spill}]", "ret",
+        "cmp byte ptr [rcx + {way}], {forward}", "ja .Ljump_go", "jb 3f",
+        ".Ljump_replace: mov [rdx + {frame_edge}], rcx",
+        "mov qword ptr [rdx + {frame_time}], {unseen}",
+        ".Ljump_count: inc qword ptr [rcx + {edge_count}]",
+        ".Ljump_go: mov rdx, [rcx + {edge_code}]",
+        ".Ljump_to: mov [rip + .Ltemplate + {next}], rdx", "mov rsi, [rip + .Ltemplate + {rsi}]",
+        "translate_restore", "mov rcx, [rip + .Ltemplate + {spill}]", "ret",
         "5: sub rdx, {frame_bytes}", "jmp 2b",
         // A tail call that is already open at this depth takes up its earlier frame.
         "4: sub rdx, {frame_bytes}",
-        "3: cmp [rdx + {frame_pointer}], rcx", "jne 6f",
-        "push rcx", "mov rcx, [rdx + {frame_edge}]", "mov rcx, [rcx + {returns_to}]",
-        "cmp rcx, [rsi + {returns_to}]", "pop rcx", "jne 4b",
+        "3: cmp [rdx + {frame_pointer}], rsi", "jne 6f",
+        "push rsi", "mov rsi, [rdx + {frame_edge}]", "mov rsi, [rsi + {returns_to}]",
+        "cmp rsi, [rcx + {returns_to}]", "pop rsi", "jne 4b",
         "mov [rip + .Ltemplate + {top}], rdx", "jmp .Ljump_replace",
-        "6: translate_push rcx, .Ljump_slow", "jmp .Ljump_count",
-        "translate_list .Ljump_first, .Ljump_listed",
+        "6: mov rdx, [rip + .Ltemplate + {top}]", "translate_push rsi, .Ljump_slow",
+        "jmp .Ljump_count",
+        ".Ljump_first: call .Llist_edge", "jnz .Ljump_listed",
+        ".Ljump_slow: mov [rip + .Ltemplate + {edge}], rcx",
+        "mov dword ptr [rip + .Ltemplate + {exit}], {crossed}",
+        "lea rdx, [rip + .Lexit]", "jmp .Ljump_to",
         ".org .Ltemplate + {computed_jump}, 0xcc",
-        "mov [rip + .Ltemplate + {key}], rcx", "translate_save",
-        "movzx edx, byte ptr [rip + .Ltemplate + {site}]", "add [rip + .Ltemplate + {elapsed}], rdx",
-        "mov esi, [rip + .Ltemplate + {site}]", "shr esi, 8", "translate_find_edge .Ljump_slow",
+        "translate_save", "mov [rip + .Ltemplate + {rsi}], rsi",
+        "movzx edx, byte ptr [rcx + {uncounted}]", "add [rip + .Ltemplate + {elapsed}], rdx",
+        "mov rdx, [rip + .Ltemplate + {key}]", "cmp rdx, [rcx + {target}]", "je 4f",
+        "translate_find_edge .Ljump_slow",
         // Most are those of a `switch`, which stay in their unit and so change nothing else.
-        "mov rdx, rsi", "shl rdx, {edge_shift}", "add rdx, [rip + .Ltemplate + {edges}]",
-        "mov ecx, [rdx + {callee}]", "cmp ecx, [rdx + {caller}]", "jne 7f",
-        "cmp byte ptr [rdx + {way}], {forward}", "jbe 7f",
-        "mov edx, [rdx + {edge_code}]", "add rdx, [rip + .Ltemplate + {code}]",
-        "mov [rip + .Ltemplate + {next}], rdx",
-        "translate_restore", "mov rcx, [rip + .Ltemplate + {spill}]", "ret",
-        "7: mov ecx, esi", "xor edx, edx", "translate_charge .Ljump_slow", "mov esi, ecx", "jmp .Ljump",
+        "4: mov edx, [rcx + {callee}]", "cmp edx, [rcx + {caller}]", "jne .Ljump",
+        "cmp byte ptr [rcx + {way}], {forward}", "ja .Ljump_go", "jmp .Ljump",
+        // A stub's instructions are its own, but its edge is made from that of the call that reached it.
         ".org .Ltemplate + {forwarded_jump}, 0xcc",
-        "mov [rip + .Ltemplate + {key}], rcx", "translate_leave .Ljump_slow",
-        "mov rsi, [rip + .Ltemplate + {top}]", "mov rsi, [rsi + {frame_edge}]",
-        "sub rsi, [rip + .Ltemplate + {edges}]", "shr rsi, {edge_shift}",
-        "translate_find_edge .Ljump_slow", "jmp .Ljump",
-        "translate_touch .Ljump_touch, .Ljump_touched, .Ljump_slow",
-        ".Ljump_slow: mov dword ptr [rip + .Ltemplate + {exit}], {crossed}",
-        "lea rdx, [rip + .Lexit]", "mov [rip + .Ltemplate + {next}], rdx", "jmp .Ljump_listed",
+        "translate_save", "mov [rip + .Ltemplate + {rsi}], rsi",
+        "mov esi, [rcx + {caller}]", "shl rsi, {hot_shift}",
+        "add rsi, [rip + .Ltemplate + {units}]",
+        "movzx edx, byte ptr [rcx + {uncounted}]", "translate_charge rsi, .Ljump_slow",
+        "mov [rip + .Ltemplate + {edge}], rcx", "mov rcx, [rip + .Ltemplate + {top}]",
+        "mov rcx, [rcx + {frame_edge}]",
+        "inc rcx", "translate_find_edge 4f", "jmp .Ljump",
+        "4: mov rcx, [rip + .Ltemplate + {edge}]", "jmp .Ljump_slow",
 
         ".org .Ltemplate + {touch}, 0xcc",
-        ".Ltouch: push rax", "lahf", "seto al", "push rdx", "push rsi", "push rdi", "push rbx",
-        "mov rsi, [rcx + {source}]", "mov rdi, [rcx + {copy}]", "mov edx, [rcx + {length}]",
-        "jmp 3f",
+        "push rax", "lahf", "seto al", "call .Ltouch", "add al, 0x7f", "sahf", "pop rax", "ret",
+        // These three set the zero flag if they fail. The first takes an edge, and the second an index.
+        ".Llist_edge: mov rdx, rcx", "mov ecx, [rdx + {callee}]", "cmp ecx, {unlinked}", "je 2f",
+        "call .Ltouch_unit", "jz 2f", "mov ecx, [rdx + {caller}]", "call .Ltouch_unit", "jz 2f",
+        "mov qword ptr [rdx + {edge_count}], 1",
+        "mov rcx, [rip + .Ltemplate + {taken}]", "mov [rcx], rdx", "add rcx, 8",
+        "mov [rip + .Ltemplate + {taken}], rcx",
+        "2: mov rcx, rdx", "ret",
+        ".Ltouch_unit: shl rcx, {hot_shift}", "add rcx, [rip + .Ltemplate + {units}]",
+        "cmp qword ptr [rcx], 0", "je .Ltouch", "ret",
+        ".Ltouch: push rdx", "mov edx, [rip + .Ltemplate + {epoch}]",
+        "cmp edx, [rcx + {checked_in}]", "jne 6f",
+        "7: mov qword ptr [rcx], 1", "mov rdx, [rip + .Ltemplate + {touched}]", "mov [rdx], rcx",
+        "add rdx, 8", "mov [rip + .Ltemplate + {touched}], rdx",
+        "pop rdx", "ret",
+        "6: push rsi", "push rdi", "push rbx",
+        "mov rsi, [rcx + {source}]", "mov edi, [rcx + {copy}]",
+        "add rdi, [rip + .Ltemplate + {copies}]",
+        "mov edx, [rcx + {length}]", "jmp 3f",
         "2:",
         ".irp word, 0, 8, 16, 24",
         "mov rbx, [rsi + rdx + \\word]", "cmp rbx, [rdi + rdx + \\word]", "jne 5f",
         ".endr",
         "3: sub edx, {copy_step}", "jae 2b",
-        "mov rdx, [rip + .Ltemplate + {touched}]", "mov [rdx], rcx", "add rdx, 8",
-        "mov [rip + .Ltemplate + {touched}], rdx", "mov qword ptr [rcx], 1",
-        "4: pop rbx", "pop rdi", "pop rsi", "pop rdx", "add al, 0x7f", "sahf", "pop rax", "ret",
-        "5: xor ecx, ecx", "jmp 4b",
+        "mov edx, [rip + .Ltemplate + {epoch}]", "mov [rcx + {checked_in}], edx", "pop rbx",
+        "pop rdi", "pop rsi", "jmp 7b",
+        "5: pop rbx", "pop rdi", "pop rsi", "pop rdx", "xor ecx, ecx", "ret",
 
         ".org .Ltemplate + {missed_routine}, 0xcc",
         "mov dword ptr [rip + .Ltemplate + {exit}], {missed}", "jmp .Lexit",
@@ -295,7 +326,7 @@ pub unsafe extern "C" fn template() {
         "call [rip + .Ltemplate + {enter_rust}]",
         "lea rsp, [rsp + {red_zone} + 16]", "jmp [rip + .Ltemplate + {next}]",
         ".org .Ltemplate + {end}, 0xcc",
-        ".irp name, save, restore, charge, leave, search, find_edge, switch, touch, enter, push, count, list",
+        ".irp name, save, restore, charge, search, find_edge, below_red_zone, push, call",
         ".purgem translate_\\name",
         ".endr",
         spill = const slot(offset_of!(Slots, spill)),
@@ -303,12 +334,13 @@ pub unsafe extern "C" fn template() {
         rdx = const slot(offset_of!(Slots, rdx)),
         rsi = const slot(offset_of!(Slots, rsi)),
         elapsed = const slot(offset_of!(Slots, elapsed)),
-        clock = const slot(offset_of!(Slots, clock)),
-        deadline = const slot(offset_of!(Slots, deadline)),
-        current = const slot(offset_of!(Slots, current)),
+        budget = const slot(offset_of!(Slots, budget)),
+        epoch = const slot(offset_of!(Slots, epoch)),
+        copies = const slot(offset_of!(Slots, copies)),
         top = const slot(offset_of!(Slots, top)),
         last_frame = const slot(offset_of!(Slots, last_frame)),
-        site = const slot(offset_of!(Slots, site)),
+        returning = const slot(offset_of!(Slots, returning)),
+        edge = const slot(offset_of!(Slots, edge)),
         edges = const slot(offset_of!(Slots, edges)),
         edge_table = const slot(offset_of!(Slots, edge_table)),
         edge_table_mask = const slot(offset_of!(Slots, edge_table_mask)),
@@ -331,10 +363,14 @@ pub unsafe extern "C" fn template() {
         source = const offset_of!(Hot, source),
         copy = const offset_of!(Hot, copy),
         length = const offset_of!(Hot, length),
+        checked_in = const offset_of!(Hot, checked_in),
         copy_step = const COPY_STEP,
         return_bit = const Kind::Return.key(0).ilog2(),
         key_shift = const edges::KEY_SHIFT,
-        edge_shift = const size_of::<Edge>().ilog2(),
+        target = const offset_of!(Edge, target),
+        ran = const offset_of!(Edge, ran),
+        uncounted = const offset_of!(Edge, uncounted),
+        unlinked = const edges::UNLINKED as i32,
         returns_to = const offset_of!(Edge, returns_to),
         edge_count = const offset_of!(Edge, count),
         caller = const offset_of!(Edge, caller),
@@ -347,11 +383,12 @@ pub unsafe extern "C" fn template() {
         frame_pointer = const offset_of!(Frame, stack_pointer),
         frame_edge = const offset_of!(Frame, edge),
         frame_time = const offset_of!(Frame, time),
+        unseen = const frames::UNSEEN as i64,
         crossed = const CROSSED,
-        returning = const RETURNING,
+        returning_exit = const RETURNING,
         missed = const MISSED,
         red_zone = const RED_ZONE,
-        counted_return = const at::COUNTED_RETURN,
+        return_routine = const at::RETURN,
         call = const at::CALL,
         computed_call = const at::COMPUTED_CALL,
         jump = const at::JUMP,
@@ -365,7 +402,6 @@ pub unsafe extern "C" fn template() {
 }
 
 const _: () = assert!(size_of::<Hot>().is_power_of_two() && COPY_STEP == 32);
-const _: () = assert!(size_of::<Edge>().is_power_of_two());
 
 /// Saves what Rust may change and calls [`on_exit`]. It runs on the program's stack, as the dynamic
 /// loader's lazy binding does, and tells unwinders that the program's own code called it.

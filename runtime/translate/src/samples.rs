@@ -4,7 +4,7 @@
 //! changes only at calls, jumps between functions and returns, so only those look at the clock.
 
 use crate::edges::Edges;
-use crate::frames::Frame;
+use crate::frames::{Frame, UNSEEN};
 use crate::memory::List;
 use crate::table::MULTIPLIER;
 use crate::tallies::{Tallies, UNCOUNTED};
@@ -14,7 +14,6 @@ use crate::{Pace, Receiver, Sample};
 /// action gets enough of them and a long one does not get too many.
 const PART_OF_SERIES: u64 = 2048;
 const SHORTEST_PERIOD: u64 = 1024;
-/// An edge's count has 32 bits, so the translator must look at it at least this often.
 pub const LONGEST_PERIOD: u64 = 1 << 28;
 /// A deeper stack loses its middle.
 const MOST_FRAMES: usize = 512;
@@ -25,8 +24,8 @@ pub struct Samples {
     pub words: List<u32>,
     /// `None` while no samples are wanted.
     series: Option<Series>,
-    /// The clock at the last sample, and how many of that sample's frames are the stack's first.
-    last: (u64, usize),
+    /// How many of the last sample's frames were the stack's first.
+    last: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -39,11 +38,12 @@ struct Series {
 
 impl Samples {
     pub fn new(words: List<u32>) -> Self {
-        Self { words, series: None, last: (0, 0) }
+        Self { words, series: None, last: 0 }
     }
 
     /// Goes on with a series, and returns the clock's next deadline.
-    pub fn resume(&mut self, pace: Pace, since: u64, clock: u64) -> u64 {
+    pub fn resume(&mut self, pace: Pace, since: u64, open: &mut [Frame], clock: u64) -> u64 {
+        see(open, clock);
         self.series = Some(Series { since, origin: clock.wrapping_sub(pace.counted) });
         self.forget_last();
         clock + if pace == Pace::default() { SHORTEST_PERIOD / 2 } else { pace.due }
@@ -56,14 +56,14 @@ impl Samples {
 
     /// Makes the next sample hold all of its frames.
     pub fn forget_last(&mut self) {
-        self.last = (0, 0);
+        self.last = 0;
     }
 
     /// Takes a sample in the function `leaf`, now that `deadline` has passed, and returns the next.
     pub fn add(
         &mut self,
         leaf: u32,
-        open: &[Frame],
+        open: &mut [Frame],
         edges: &Edges,
         clock: u64,
         deadline: u64,
@@ -78,15 +78,15 @@ impl Samples {
             let frames = &open[open.partition_point(|frame| frame.time <= since)..];
             let outer = if frames.len() > MOST_FRAMES { MOST_FRAMES / 2 } else { frames.len() };
             let inner = (frames.len() - outer).min(MOST_FRAMES / 2);
-            let comparable = &frames[..outer.min(self.last.1)];
-            let kept = comparable.partition_point(|frame| frame.time < self.last.0);
+            let kept = frames[..outer.min(self.last)].partition_point(|frame| frame.time != UNSEEN);
             let new = frames[kept..outer].iter().chain(&frames[frames.len() - inner..]);
             let (low, high, count) = (weight as u32, (weight >> 32) as u32, outer - kept + inner);
             self.words.extend(&[low, high, leaf, kept as u32, count as u32]);
             for frame in new {
-                self.words.push(edges.all[edges.index_of(frame.edge) as usize].pair());
+                self.words.push(edges.all[edges.index_of(frame.edge) as usize].pair);
             }
-            self.last = (clock, outer);
+            self.last = outer;
+            see(open, clock);
         }
         deadline + weight
     }
@@ -109,4 +109,9 @@ impl Samples {
         self.words.truncate(0);
         self.forget_last();
     }
+}
+
+fn see(open: &mut [Frame], clock: u64) {
+    let new = open.iter_mut().rev().take_while(|frame| frame.time == UNSEEN);
+    new.for_each(|frame| frame.time = clock);
 }

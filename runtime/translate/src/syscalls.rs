@@ -13,7 +13,7 @@ impl Engine {
         let Registers { rax, rdi, rsi, rdx, r10, r8, r9, .. } = *registers;
         let number = i64::from(rax as i32);
         // Another thread may change code and then wake this one.
-        self.settle();
+        self.recheck();
         let is_fork = number == libc::SYS_clone && rdi & libc::CLONE_VM as u64 == 0 && rsi == 0;
         match number {
             libc::SYS_rt_sigreturn => return self.leave(next - SYSCALL_BYTES, Gap::Signal),

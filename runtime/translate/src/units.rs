@@ -1,12 +1,14 @@
 //! Units of code and their counters.
 //!
-//! A unit's counter is 0 until the thread enters the unit. That first *touch* compares the unit's
-//! bytes with their copy and lists the unit, so that reading the counts costs only as much as the
-//! code that ran. *Settling* moves the counts to their functions and makes the counters 0 again.
+//! A unit's counter is 0 until the thread enters the unit. That first *touch* lists the unit, so that
+//! reading the counts costs only as much as the code that ran. In a new *epoch* it also compares the
+//! unit's bytes with their copy. *Settling* moves the counts to their functions and makes the counters
+//! 0 again.
 
 use crate::Function;
 use crate::memory::{List, PAGE};
 use crate::regions::Regions;
+use crate::routines::Slots;
 use crate::table::{Entry, Table};
 use crate::tallies::{Tallies, UNCOUNTED};
 use iced_x86::{Decoder, DecoderError, DecoderOptions};
@@ -29,7 +31,9 @@ pub struct Hot {
     /// One more than the count, once the unit is touched.
     pub counter: u64,
     pub source: u64,
-    pub copy: u64,
+    /// The offset of its copy, and the last epoch in which the two were found equal.
+    pub copy: u32,
+    pub checked_in: u32,
     /// 0 for volatile code, which checks itself.
     pub length: u32,
     pub tally: u32,
@@ -57,8 +61,10 @@ pub struct Unit {
 #[derive(Clone, Copy)]
 pub struct Block {
     next: u32,
-    offset: u32,
-    code: u32,
+    pub code: u32,
+    offset: u16,
+    /// As for an exit.
+    pub debt: u8,
 }
 
 /// The instructions that one block has run. Translated code adds to the first field.
@@ -125,8 +131,8 @@ impl Units {
         let length = if is_volatile { 0 } else { padded_end.min(region.readable_end) - source };
         // SAFETY: the kernel listed these bytes as readable, and the thread is about to run them.
         let copy = self.copies.extend(unsafe { bytes_at(source, length as usize) });
-        let (copy, length) = (self.copies.address(copy), length as u32);
-        self.hot.push(Hot { counter: 0, source, copy, length, tally });
+        let (copy, length) = (copy as u32, length as u32);
+        self.hot.push(Hot { counter: 0, source, copy, checked_in: 0, length, tally });
         self.touched.push(0);
 
         let lists = self.lists.len() as u32;
@@ -167,48 +173,58 @@ impl Units {
     pub fn code<'a>(&self, unit: u32, address: u64) -> &'a [u8] {
         let hot = self.hot[unit as usize];
         // SAFETY: a copy stays as it is until `clear`, which no translation calls.
-        let copy = unsafe { bytes_at(hot.copy, hot.length as usize) };
+        let copy = unsafe { bytes_at(self.copies.address(hot.copy as usize), hot.length as usize) };
         copy.get((address - hot.source) as usize..).unwrap_or_default()
     }
 
-    /// Where the block at `address`, which is in the unit, is in the cache.
+    /// The block at `address`, which is in the unit.
     #[inline]
-    pub fn block(&self, unit: u32, address: u64) -> Option<u32> {
+    pub fn block(&self, unit: u32, address: u64) -> Option<Block> {
         let (list, offset) = self.list(unit, address);
         let follow = |link: u32| self.blocks.get((link as usize).wrapping_sub(1));
         let mut blocks =
             std::iter::successors(follow(self.lists[list]), |block| follow(block.next));
-        blocks.find(|block| block.offset == offset).map(|block| block.code)
+        blocks.find(|block| block.offset == offset).copied()
     }
 
     #[inline]
-    pub fn add_block(&mut self, unit: u32, address: u64, code: u32) {
+    pub fn add_block(&mut self, unit: u32, address: u64, code: u32, debt: u8) {
         let (list, offset) = self.list(unit, address);
         let next = self.lists[list];
-        self.lists[list] = self.blocks.push(Block { next, offset, code }) as u32 + 1;
+        self.lists[list] = self.blocks.push(Block { next, code, offset, debt }) as u32 + 1;
     }
 
     #[inline]
-    fn list(&self, unit: u32, address: u64) -> (usize, u32) {
+    fn list(&self, unit: u32, address: u64) -> (usize, u16) {
         let unit = &self.units[unit as usize];
         let offset = (address - unit.start) as usize;
-        (unit.lists as usize + offset / BYTES_PER_LIST, offset as u32)
+        (unit.lists as usize + offset / BYTES_PER_LIST, offset as u16)
     }
 
-    /// Does what the routine in assembly does. `cursor` is the address after the last touched unit.
-    pub fn touch(&mut self, unit: u32, cursor: &mut u64) -> bool {
-        let Hot { counter, source, copy, length, .. } = self.hot[unit as usize];
-        if counter != 0 {
+    /// Does what the routine in assembly does.
+    pub fn touch(&mut self, unit: u32, slots: &mut Slots) -> bool {
+        let (listed, address) = (self.listed(slots.touched), self.hot.address(unit as usize));
+        let hot = &mut self.hot[unit as usize];
+        if hot.counter != 0 {
             return true;
         }
-        // SAFETY: the kernel listed the source as readable, and the copy is this list's own.
-        if unsafe { bytes_at(source, length as usize) != bytes_at(copy, length as usize) } {
+        let copy = &self.copies[hot.copy as usize..][..hot.length as usize];
+        // SAFETY: the kernel listed the source as readable.
+        if hot.checked_in != slots.epoch && unsafe { bytes_at(hot.source, copy.len()) } != copy {
             return false;
         }
-        let listed = self.listed(*cursor);
-        self.touched[listed] = self.hot.address(unit as usize);
-        (self.hot[unit as usize].counter, *cursor) = (1, *cursor + size_of::<u64>() as u64);
+        (hot.counter, hot.checked_in, self.touched[listed]) = (1, slots.epoch, address);
+        slots.touched += size_of::<u64>() as u64;
         true
+    }
+
+    /// Adds to the count of a unit's function, unless its blocks have counted that already.
+    #[inline]
+    pub fn charge(&mut self, unit: u32, count: u64) {
+        let tally = self.hot.get(unit as usize).map(|hot| hot.tally);
+        if let Some(tally) = tally.filter(|&at| !self.tallies.all[at as usize].has_blocks) {
+            self.tallies.add(tally, count);
+        }
     }
 
     fn listed(&self, cursor: u64) -> usize {

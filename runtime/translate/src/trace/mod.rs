@@ -1,17 +1,20 @@
-//! Translates a run of code: on through calls and past branches, up to a jump or a return.
+//! Translates a run of code: on through calls, past branches and along jumps, up to a return or to
+//! code that is translated already.
 
+mod counts;
 mod restartable;
 mod transfers;
 
-use crate::assembler::{self, JRCXZ, JUMP, JUMP_BYTES, RAX, RCX};
+use crate::assembler::{JRCXZ, JUMP, JUMP_BYTES, RCX};
 use crate::cache::{Borrowed, Cache, Exit, Kind, Mark};
-use crate::edges::{Edges, Target};
+use crate::edges::{Edges, Form};
 use crate::memory::List;
 use crate::operands::{self, Decoded};
 use crate::regions::Regions;
 use crate::routines::at;
 use crate::table::Entry;
 use crate::units::{self, LONGEST_INSTRUCTION, LONGEST_UNIT, Unit, Units};
+use counts::LONGEST_BLOCK;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic};
 
 /// A trace ends after so many blocks, or so many bytes of output.
@@ -24,10 +27,9 @@ pub const MOST_EXITS: usize = 2 * MOST_BLOCKS + 24;
 /// 64 bytes.
 pub const MOST_COUNTERS: usize = MOST_EXITS + MOST_BLOCKS + MOST_BYTES / 64;
 /// How far into its entry a called block is, after the code that stores the return address.
-pub const CALL_ENTRY_BYTES: u32 = 11;
+pub const CALL_ENTRY_BYTES: u64 = 11;
+const LOOP_ALIGNMENT: u64 = 8;
 pub const MOST_MARKS: usize = 2 * LONGEST_UNIT;
-/// A block's count must fit a signed byte.
-const LONGEST_BLOCK: u8 = 127;
 
 /// Functions that get special treatment, by address.
 pub struct Landmarks {
@@ -53,9 +55,9 @@ pub struct Trace<'a> {
     /// The addresses of this block and of the instruction that is being translated.
     block_start: u64,
     address: u64,
-    /// The instructions of this block so far, and the byte that will add them to the elapsed ones.
+    /// The instructions of this block so far, and the [debt](counts) without them.
     count: u8,
-    count_site: Option<u32>,
+    debt: i16,
     /// Where blocks are counted apart: this block's counter, and the byte that will add to it.
     own_site: Option<(usize, u32)>,
     /// The first edge of this trace.
@@ -69,6 +71,8 @@ pub struct Trace<'a> {
 enum Then {
     SameBlock,
     NewBlock,
+    /// A new block at that address, which a jump leads to.
+    BlockAt(u64),
     Nothing,
 }
 
@@ -84,7 +88,7 @@ impl<'a> Trace<'a> {
     ) -> Self {
         let (unit, targets) = (units.units[id as usize], [0; _]);
         let (block_start, address, first_edge) = (unit.start, unit.start, edges.all.len());
-        let (count, count_site, own_site, shift) = (0, None, None, None);
+        let (count, debt, own_site, shift) = (0, 0, None, None);
         Self {
             cache,
             units,
@@ -98,52 +102,58 @@ impl<'a> Trace<'a> {
             block_start,
             address,
             count,
-            count_site,
+            debt,
             own_site,
             first_edge,
             shift,
         }
     }
 
-    /// Translates what is missing for the thread to come to `address` in that way. Returns the entry
-    /// for that kind, and the block that it leads to.
-    pub fn enter(mut self, kind: Kind, address: u64) -> (u32, u32) {
-        let known = self.units.block(self.id, address);
-        let entry = match kind {
-            Kind::Call => Some(self.call_entry()),
-            Kind::Jump => Some(self.checked_entry(address)),
-            Kind::Return => Some(self.landing()),
-            _ => None,
+    /// Translates what is missing for the thread to come to `address` in that way and with that debt.
+    /// Returns the entry for it.
+    pub fn enter(mut self, kind: Kind, address: u64, debt: u8) -> u32 {
+        let start = self.cache.out.here();
+        self.debt = debt.into();
+        let mut entry = match kind {
+            Kind::Call => self.call_entry(),
+            Kind::Jump => self.checked_entry(address),
+            Kind::Return => self.landing(),
+            _ => start,
         };
-        let block = match known {
+        match self.units.block(self.id, address) {
             // A stale block's first instruction is a jump to its latest translation.
             Some(block) if kind == Kind::Stale => {
-                self.cache.link(block + 1, self.cache.out.here());
+                self.cache.link(block.code + 1, start);
                 self.volatile(address);
-                block
             }
-            Some(block) => {
-                if entry.is_some() {
-                    self.cache.out.branch(&[JUMP], block);
-                }
-                block
+            Some(block) if block.debt == debt && self.cache.out.here() == start => {
+                entry = block.code
             }
+            Some(_) => self.go_on_at(address),
             None => self.blocks(address),
-        };
-        if !matches!(kind, Kind::Inner | Kind::Stale) {
-            let (key, value) = (kind.key(address), entry.unwrap_or(block));
-            self.cache.entries.insert(Entry { key, value, unit: self.id });
+        }
+        if !matches!(kind, Kind::Inner | Kind::Stale) && debt == 0 {
+            self.cache.entries.insert(Entry {
+                key: kind.key(address),
+                value: entry,
+                unit: self.id,
+            });
         }
         self.finish();
-        (entry.unwrap_or(block), block)
+        entry
     }
 
     fn finish(&mut self) {
         for index in 0..self.pending.len() {
             let exit = self.pending[index];
             let known = match Kind::of(exit.key) {
-                Some((Kind::Inner, address)) => self.units.block(self.id, address),
-                Some((Kind::Jump, _)) => self.cache.entries.get(exit.key).map(|entry| entry.value),
+                Some((Kind::Inner, address)) => {
+                    let block = self.units.block(self.id, address);
+                    block.filter(|block| block.debt == exit.debt).map(|block| block.code)
+                }
+                Some((Kind::Jump, _)) if exit.debt == 0 => {
+                    self.cache.entries.get(exit.key).map(|entry| entry.value)
+                }
                 _ => None,
             };
             let target = known.unwrap_or_else(|| self.cache.exit(exit));
@@ -151,14 +161,14 @@ impl<'a> Trace<'a> {
         }
         self.pending.truncate(0);
         for index in self.first_edge..self.edges.all.len() {
-            let (Target::Fixed(target), landing @ 1..) =
-                (self.edges.origins[index].1, self.edges.all[index].landing)
-            else {
-                continue;
-            };
-            if let Some(known) = self.cache.entries.get(Kind::Call.key(target)) {
-                self.cache.out.link(landing - 4, known.value);
-                self.edges.link(index as u32, self.units, known.unit, target, known.value);
+            let edge = self.edges.all[index];
+            if edge.form == Form::Fixed
+                && edge.landing != 0
+                && let Some(known) = self.cache.entries.get(Kind::Call.key(edge.target))
+            {
+                self.cache.out.link(self.cache.place(edge.landing) - 4, known.value);
+                let code = self.cache.address(known.value);
+                self.edges.link(index as u32, self.units, known.unit, code);
             }
         }
         self.cache.commit();
@@ -186,11 +196,11 @@ impl<'a> Trace<'a> {
         let touched = out.here();
         out.unspill(RCX);
 
-        aside.relative(&[0x48, 0x8d, 0x0d], counter, &[]); // lea rcx
+        aside.address_of(RCX, counter);
         aside.call_below_red_zone(at::TOUCH);
         aside.unless_rcx_is_zero(|aside| _ = aside.branch(&[JUMP], touched));
         aside.unspill(RCX);
-        self.cache.exit(Exit { key: Kind::Inner.key(address), site: 0, unit: self.id });
+        self.cache.exit(self.exit(Kind::Inner, address, 0));
         entry
     }
 
@@ -202,25 +212,26 @@ impl<'a> Trace<'a> {
         value
     }
 
-    /// Translates from `address`, which has no block yet, and returns where that one is.
-    fn blocks(&mut self, mut address: u64) -> u32 {
-        let first = self.cache.out.here();
+    /// Translates from `address`, which has no block yet.
+    fn blocks(&mut self, mut address: u64) {
         if address == self.landmarks.pause {
-            self.units.add_block(self.id, address, first);
-            self.cache.out.put(&[0xb8, 1, 0, 0, 0, 0xc3]); // mov eax, 1; ret
-            return first;
+            self.add_block(address, 0);
+            return self.cache.out.put(&[0xb8, 1, 0, 0, 0, 0xc3]); // mov eax, 1; ret
         }
         if self.unit.is_volatile {
-            self.units.add_block(self.id, address, first);
-            self.cache.out.branch(&[JUMP], first + JUMP_BYTES);
-            self.volatile(address);
-            return first;
+            self.add_block(address, 0);
+            let next = self.cache.out.here() + JUMP_BYTES;
+            self.cache.out.branch(&[JUMP], next);
+            return self.volatile(address);
         }
-        let (start, code) = (address, self.units.code(self.id, address));
-        let mut decoder = Decoder::with_ip(64, code, address, DecoderOptions::NONE);
+        let (start, code) = (self.unit.start, self.units.code(self.id, self.unit.start));
+        let mut decoder = Decoder::with_ip(64, code, start, DecoderOptions::NONE);
         for _ in 0..MOST_BLOCKS {
-            self.units.add_block(self.id, address, self.cache.out.here());
+            let _ = decoder.set_position((address - start) as usize);
+            decoder.set_ip(address);
+            self.add_block(address, self.debt_for(address));
             if self.landmarks.lookups.contains(&address) {
+                self.count_block();
                 self.leave(Kind::Lookup, address);
             }
             let mut then = Then::SameBlock;
@@ -228,27 +239,60 @@ impl<'a> Trace<'a> {
                 then = self.instruction(&mut decoder, &code[(address - start) as usize..]);
                 address = decoder.ip();
                 if then == Then::SameBlock && self.should_split(address) {
-                    self.count_block();
+                    self.end_block();
                     then = Then::NewBlock;
                 }
             }
-            if then == Then::Nothing {
-                return first;
+            match then {
+                Then::Nothing => return,
+                Then::BlockAt(target) => address = target,
+                _ => {}
             }
             let is_full = self.cache.out.bytes.len() > ENOUGH_BYTES;
-            if is_full || address >= self.unit.end || self.units.block(self.id, address).is_some() {
+            if is_full || !self.holds(address) || self.units.block(self.id, address).is_some() {
                 break;
             }
         }
+        self.go_on_at(address);
+    }
+
+    #[inline]
+    fn add_block(&mut self, address: u64, debt: u8) {
+        self.pay_down_to(debt, address);
+        self.units.add_block(self.id, address, self.cache.out.here(), debt);
+    }
+
+    /// Ends the trace with a jump.
+    fn go_on_at(&mut self, address: u64) {
+        let known = self.holds(address).then(|| self.units.block(self.id, address)).flatten();
+        if let Some(block) = known {
+            self.pay_down_to(block.debt, address);
+        }
         self.branch(&[JUMP], address);
-        first
+    }
+
+    #[inline]
+    fn holds(&self, address: u64) -> bool {
+        (self.unit.start..self.unit.end).contains(&address)
+    }
+
+    /// The address must be in the unit.
+    #[inline]
+    fn is_target(&self, address: u64) -> bool {
+        let offset = (address - self.unit.start) as usize;
+        self.targets[offset / 64] >> (offset % 64) & 1 != 0
+    }
+
+    #[inline]
+    fn expect_branch_to(&mut self, address: u64) {
+        let offset = (address - self.unit.start) as usize;
+        self.targets[offset / 64] |= 1 << (offset % 64);
     }
 
     #[inline]
     fn should_split(&self, address: u64) -> bool {
-        let offset = (address - self.unit.start) as usize;
         address >= self.unit.end
-            || self.targets[offset / 64] >> (offset % 64) & 1 != 0
+            || self.is_target(address)
             || self.count == LONGEST_BLOCK
             || self.cache.out.bytes.len() > ENOUGH_BYTES
     }
@@ -261,7 +305,7 @@ impl<'a> Trace<'a> {
         let length = decoder().decode().len().min(code.len());
         let stale = self.cache.aside.here();
         self.cache.aside.unspill(RCX);
-        self.cache.exit(Exit { key: Kind::Stale.key(address), site: 0, unit: self.id });
+        self.cache.exit(self.exit(Kind::Stale, address, 0));
         self.cache.out.spill(RCX);
         let mut compared = 0;
         while compared < length {
@@ -282,10 +326,13 @@ impl<'a> Trace<'a> {
             compared += width;
         }
         self.cache.out.unspill(RCX);
-        if self.instruction(&mut decoder(), code) != Then::Nothing {
-            self.count_block();
-            self.branch(&[JUMP], address + length as u64);
-        }
+        let next = match self.instruction(&mut decoder(), code) {
+            Then::Nothing => return,
+            Then::BlockAt(target) => target,
+            _ => address + length as u64,
+        };
+        self.count_block();
+        self.branch(&[JUMP], next);
     }
 
     /// Translates the decoder's next instruction, whose bytes start `code`.
@@ -319,26 +366,17 @@ impl<'a> Trace<'a> {
 
     #[inline]
     fn plain(&mut self, decoder: &Decoder, decoded: &Decoded) -> Option<()> {
-        use Mnemonic::*;
-        let (instruction, elapsed) =
-            (&decoded.instruction, self.cache.out.slot(assembler::ELAPSED));
-        match instruction.mnemonic() {
-            Nop | Endbr64 => return Some(()),
-            // These set every flag and read none, so a plain `add` may go before them.
-            Add | Sub | Cmp | And | Or | Xor | Test | Neg
-                if self.count_site.is_none() && self.unit.is_counted =>
-            {
-                let mut add_to = |counter| {
-                    self.cache.out.relative(&[0x48, 0x83, 0x05], counter, &[0]);
-                    self.cache.out.here() - 1
-                };
-                self.count_site = Some(add_to(elapsed));
-                if self.unit.counts_blocks {
-                    let own = self.units.add_counter(self.id);
-                    self.own_site = Some((own, add_to(self.units.counters.address(own))));
-                }
+        let instruction = &decoded.instruction;
+        if matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Endbr64) {
+            // Compilers pad up to the start of a loop.
+            let next = instruction.next_ip();
+            if next % LOOP_ALIGNMENT == 0 && self.holds(next) {
+                self.expect_branch_to(next);
             }
-            _ => {}
+            return Some(());
+        }
+        if counts::sets_flags(instruction) && self.unit.is_counted {
+            self.count_before(instruction);
         }
         if instruction.is_ip_rel_memory_operand() {
             let offsets = decoder.get_constant_offsets(instruction);
@@ -365,74 +403,15 @@ impl<'a> Trace<'a> {
         self.cache.out.put(decoded.bytes);
     }
 
-    /// Counts the repetitions after the first, by how far `rcx` has gone down.
-    fn repeated(&mut self, decoded: &Decoded) {
-        let own = self.unit.counts_blocks.then(|| {
-            let own = self.units.add_counter(self.id);
-            self.units.describe_counter(own, self.address - self.unit.function.0, 1);
-            self.units.counters.address(own)
-        });
-        let out = &mut self.cache.out;
-        let (repeats, rax) = (out.slot(assembler::REPEATS), out.slot(assembler::SAVED_RAX));
-        out.store(RCX, repeats);
-        self.copy(decoded);
-        let out = &mut self.cache.out;
-        out.store(RAX, rax);
-        out.put(&[0x9f, 0x0f, 0x90, 0xc0]); // lahf; seto al
-        out.spill(RCX);
-        out.relative(&[0x48, 0x2b, 0x0d], repeats, &[]); // sub rcx, [repeats]
-        out.put(&[0x48, 0xf7, 0xd9]); // neg rcx
-        if decoded.bytes.contains(&0x67) {
-            out.put(&[0x89, 0xc9]); // mov ecx, ecx
-        }
-        out.put(&[0x48, 0x83, 0xe9, 1, 0x48, 0x83, 0xd1, 0]); // sub rcx, 1; adc rcx, 0
-        for counter in own.into_iter().chain([out.slot(assembler::ELAPSED)]) {
-            out.relative(&[0x48, 0x01, 0x0d], counter, &[]); // add [counter], rcx
-        }
-        out.unspill(RCX);
-        out.put(&[0x04, 0x7f, 0x9e]); // add al, 0x7f; sahf
-        out.load(RAX, rax);
-    }
-
-    /// Ends a block, and returns how many of its instructions the caller has yet to count as elapsed.
-    #[inline]
-    fn end_block(&mut self) -> u8 {
-        let count = std::mem::take(&mut self.count);
-        let offset = self.block_start - self.unit.function.0;
-        if let Some((own, site)) = self.own_site.take() {
-            self.units.describe_counter(own, offset, count);
-            self.cache.out.set(site, &[count]);
-        } else if self.unit.counts_blocks && count > 0 {
-            let own = self.units.add_counter(self.id);
-            self.units.describe_counter(own, offset, count);
-            self.cache.out.add_quietly(self.units.counters.address(own), count);
-        }
-        if let Some(site) = self.count_site.take() {
-            self.cache.out.set(site, &[count]);
-            return 0;
-        }
-        if self.unit.is_counted { count } else { 0 }
-    }
-
-    /// Ends a block that no routine will count.
-    #[inline]
-    fn count_block(&mut self) {
-        if let count @ 1.. = self.end_block() {
-            let out = &mut self.cache.out;
-            out.add_quietly(out.slot(assembler::ELAPSED), count);
-        }
-    }
-
     #[inline]
     fn branch(&mut self, opcode: &[u8], target: u64) {
-        if !(self.unit.start..self.unit.end).contains(&target) {
+        if !self.holds(target) {
             return match (self.unit.function.0..self.unit.function.1).contains(&target) {
                 true => self.branch_as(Kind::Jump, opcode, target),
                 false => self.branch_out(opcode, target),
             };
         }
-        let offset = (target - self.unit.start) as usize;
-        self.targets[offset / 64] |= 1 << (offset % 64);
+        self.expect_branch_to(target);
         self.branch_as(Kind::Inner, opcode, target);
     }
 
@@ -443,7 +422,12 @@ impl<'a> Trace<'a> {
     #[inline]
     fn branch_as(&mut self, kind: Kind, opcode: &[u8], target: u64) {
         let site = self.cache.out.branch(opcode, 0);
-        self.pending.push(Exit { key: kind.key(target), site, unit: self.id });
+        self.pending.push(self.exit(kind, target, site));
+    }
+
+    #[inline]
+    fn exit(&self, kind: Kind, target: u64, site: u32) -> Exit {
+        Exit { key: kind.key(target), site, unit: self.id, debt: self.debt as u8 }
     }
 
     /// Notes that the instruction at `code` stands for that at `address`, unless that follows from

@@ -2,12 +2,21 @@
 
 use super::{Then, Trace};
 use crate::assembler::{self, CALL, JUMP, JUMP_BYTES, RCX};
-use crate::cache::{Borrowed, Kind};
-use crate::edges::{self, Edge, Site, Target, Way};
+use crate::cache::{Borrowed, Cache, Kind};
+use crate::edges::{self, Edge, Form, NEVER, Site, Way};
 use crate::operands::{self, Decoded};
 use crate::routines::at;
-use crate::{stubs, units};
+use crate::stubs;
+use crate::units::{self, Hot};
 use iced_x86::Code;
+
+/// Where a call or jump leads. A target that is not fixed is in `rcx`, whose own value is spilled.
+#[derive(Clone, Copy)]
+enum Target {
+    Fixed(u64),
+    Computed,
+    Forwarded,
+}
 
 impl Trace<'_> {
     /// An instruction that ends a block. `None` if it cannot be translated.
@@ -24,19 +33,15 @@ impl Trace<'_> {
             Code::Call_rm64 | Code::Jmp_rm64 => return self.indirect(decoded),
             Code::Jmp_rel8_64 | Code::Jmp_rel32_64 => {
                 if (self.unit.function.0..self.unit.function.1).contains(&target) {
-                    self.count_block();
-                    self.branch(&[JUMP], target);
-                } else {
-                    let (count, target) = self.past_stub(target);
-                    self.jump(count, target);
+                    self.end_block();
+                    return Some(Then::BlockAt(target));
                 }
+                let (count, target) = self.past_stub(target);
+                self.jump(count, target);
             }
             Code::Retnq => {
-                let (count, out) = (self.end_block(), &mut self.cache.out);
-                if count > 0 {
-                    out.relative(&[0xc6, 0x05], out.slot(assembler::SITE), &[count]);
-                }
-                out.branch(&[JUMP], if count > 0 { at::COUNTED_RETURN } else { at::RETURN });
+                let count = self.end_block();
+                self.go_back(count);
             }
             Code::Retnq_imm16 => {
                 let count = self.end_block();
@@ -69,12 +74,11 @@ impl Trace<'_> {
         if self.unit.counts_blocks {
             let own = self.units.add_counter(self.id);
             self.units.describe_counter(own, self.address - self.unit.function.0, 1);
-            self.cache.out.add_quietly(self.units.counters.address(own), instructions);
+            self.cache.out.add_quietly(self.units.counters.address(own), instructions as i8);
         }
         self.cache.out.spill(RCX);
-        self.cache.out.constant(RCX, slot);
-        self.mark(self.cache.out.here(), self.address, Borrowed::Register(RCX));
-        self.cache.out.put(&[0x48, 0x8b, 0x09]); // mov rcx, [rcx]
+        let load = self.cache.out.load_anywhere(slot);
+        self.mark(load, self.address, Borrowed::Register(RCX));
         (count + instructions, Target::Computed)
     }
 
@@ -82,7 +86,7 @@ impl Trace<'_> {
         let instruction = &decoded.instruction;
         let target = instruction.near_branch_target();
         if instruction.is_jcc_short_or_near() {
-            self.count_block();
+            self.end_block();
             self.branch(&[0x0f, 0x7f + instruction.condition_code() as u8], target);
         } else if instruction.is_jcx_short() || instruction.is_loop() || instruction.is_loopcc() {
             // These have no long form. Taken, they skip a jump over the jump to the target.
@@ -127,22 +131,34 @@ impl Trace<'_> {
         Some(Then::Nothing)
     }
 
-    fn add_edge(&mut self, way: Way, target: Target) -> u32 {
+    fn add_edge(&mut self, way: Way, uncounted: u8, target: Target) -> u32 {
         let site = Site::new(self.units, self.id, self.address, way != Way::Call);
-        let mut edge = Edge::orphan(0);
-        (edge.caller, edge.way) = (self.id, way);
-        edge.returns_to -= self.edges.all.len() as u64;
-        self.edges.add(edge, site, target)
+        let (form, target) = match target {
+            Target::Fixed(target) => (Form::Fixed, target),
+            Target::Computed => (Form::Computed, NEVER),
+            Target::Forwarded => (Form::Forwarded, NEVER),
+        };
+        let (returns_to, caller) = (NEVER - self.edges.all.len() as u64, self.id);
+        let edge = Edge { returns_to, target, caller, uncounted, way, form, ..Edge::orphan(0) };
+        self.edges.add(edge, site)
     }
 
-    /// A computed target is in `rcx`, whose own value is spilled.
+    /// Adds an edge, and puts it and its target where the routines expect them.
+    fn pass_edge(&mut self, way: Way, count: u8, target: Target) -> usize {
+        let (edge, out) = (self.add_edge(way, count, target) as usize, &mut self.cache.out);
+        match target {
+            Target::Fixed(_) => out.spill(RCX),
+            _ => out.store(RCX, out.slot(assembler::KEY)),
+        }
+        out.address_of(RCX, self.edges.all.address(edge));
+        edge
+    }
+
     fn call(&mut self, count: u8, target: Target, returns_to: u64) {
-        let (edge, is_fixed) = (self.add_edge(Way::Call, target), target != Target::Computed);
-        self.cache.out.set_site(edge, count);
-        let borrowed = if is_fixed { Borrowed::Nothing } else { Borrowed::Register(RCX) };
-        self.mark(self.cache.out.here(), self.address, borrowed);
+        let edge = self.pass_edge(Way::Call, count, target);
+        self.mark(self.cache.out.here(), self.address, Borrowed::Register(RCX));
         let out = &mut self.cache.out;
-        if is_fixed {
+        if let Target::Fixed(_) = target {
             out.branch(&[CALL], at::CALL);
             // The routine does not come back here until the edge is linked, which sets this target.
             out.branch(&[CALL], 0);
@@ -150,29 +166,38 @@ impl Trace<'_> {
             out.branch(&[CALL], at::COMPUTED_CALL);
             out.relative(&[0xff, 0x15], out.slot(assembler::NEXT), &[]);
         }
-        let (landing, edge) = (self.landing(), &mut self.edges.all[edge as usize]);
-        (edge.landing, edge.returns_to) = (landing, returns_to);
+        self.debt = 0;
+        let (landing, edge) = (self.landing(), &mut self.edges.all[edge]);
+        (edge.landing, edge.returns_to) = (self.cache.address(landing), returns_to);
     }
 
-    /// A jump that may leave the function. A target that is not fixed is in `rcx`, as for a call.
+    /// A jump that may leave the function.
     fn jump(&mut self, count: u8, target: Target) {
-        let edge = self.add_edge(Way::Switch, target);
-        self.cache.out.set_site(edge, count);
-        let (routine, borrowed) = match target {
-            Target::Fixed(_) => (at::JUMP, Borrowed::Stack),
-            Target::Computed => (at::COMPUTED_JUMP, Borrowed::RcxAndStack),
-            Target::Forwarded => (at::FORWARDED_JUMP, Borrowed::RcxAndStack),
-        };
-        let call = self.cache.out.jump_through(routine);
-        self.mark(call, self.address, borrowed);
+        self.pass_edge(Way::Switch, count, target);
+        let call = self.cache.out.jump_through(match target {
+            Target::Fixed(_) => at::JUMP,
+            Target::Computed => at::COMPUTED_JUMP,
+            Target::Forwarded => at::FORWARDED_JUMP,
+        });
+        self.mark(call, self.address, Borrowed::RcxAndStack);
     }
 
     /// A branch to another function. Most lead to its cold part, so their code goes aside.
     pub(super) fn branch_out(&mut self, opcode: &[u8], target: u64) {
-        let edge = self.add_edge(Way::Switch, Target::Fixed(target));
-        self.cache.out.branch(opcode, self.cache.aside.here());
-        self.cache.aside.set_site(edge, 0);
-        self.cache.aside.jump_through(at::JUMP);
+        let edge = self.add_edge(Way::Switch, self.debt as u8, Target::Fixed(target));
+        let Cache { out, aside, .. } = self.cache;
+        out.branch(opcode, aside.here());
+        aside.spill(RCX);
+        aside.address_of(RCX, self.edges.all.address(edge as usize));
+        aside.jump_through(at::JUMP);
+    }
+
+    /// A return.
+    fn go_back(&mut self, count: u8) {
+        let (returning, out) =
+            ((self.id * size_of::<Hot>() as u32) << 8 | u32::from(count), &mut self.cache.out);
+        out.relative(&[0xc7, 0x05], out.slot(assembler::RETURNING), &returning.to_le_bytes());
+        out.branch(&[JUMP], at::RETURN);
     }
 
     /// Calls or tail-calls a helper. Its callers expect `r11` to change.
@@ -187,7 +212,7 @@ impl Trace<'_> {
         out.move_stack(-8);
         out.put(&[0x41, 0xff, 0xd3]);
         out.move_stack(8);
-        out.branch(&[JUMP], at::RETURN);
+        self.go_back(0);
         Then::Nothing
     }
 }

@@ -3,12 +3,13 @@
 use actprof_translate::{Call, Code, Counter, Function, Options, Pace, Receiver, Sample};
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
+use std::path::Path;
 use std::process::Command;
 
 const DEPTH: u64 = 3000;
 
 pub struct Library {
-    handle: *mut libc::c_void,
+    handle: usize,
     pub path: CString,
     _folder: tempfile::TempDir,
 }
@@ -17,20 +18,24 @@ impl Library {
     pub fn build(source: &str, flags: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("tested.so");
-        let source = format!("{}/tests/counting/{source}", env!("CARGO_MANIFEST_DIR"));
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/counting").join(source);
         let mut cc = Command::new("cc");
-        cc.args(["-O2", "-shared", "-fPIC", "-pthread", &source]).args(flags).arg("-o").arg(&path);
+        cc.args(["-O2", "-shared", "-fPIC", "-pthread"])
+            .arg(source)
+            .args(flags)
+            .arg("-o")
+            .arg(&path);
         assert!(cc.status().unwrap().success());
         let path = CString::new(path.into_os_string().into_encoded_bytes()).unwrap();
         Self {
-            handle: unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY) },
+            handle: unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY) } as usize,
             path,
             _folder: folder,
         }
     }
 
     pub fn find(&self, name: &CStr) -> extern "C" fn(u64) -> u64 {
-        let function = unsafe { libc::dlsym(self.handle, name.as_ptr()) };
+        let function = unsafe { libc::dlsym(self.handle as _, name.as_ptr()) };
         assert!(!function.is_null());
         unsafe { std::mem::transmute(function) }
     }

@@ -1,8 +1,10 @@
 //! Runs machine code from a known state: natively, single-stepped or translated.
 
+use crate::calls::Library;
 use actprof_translate::{Counter, pause};
 use std::arch::naked_asm;
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::io::Write;
 use std::os::fd::AsRawFd;
 
@@ -105,6 +107,8 @@ pub fn stepped(state: &mut State, code: u64) -> u64 {
 pub struct Code {
     pub address: u64,
     length: usize,
+    /// What it is a part of.
+    library: Option<Library>,
 }
 
 pub const READ_RUN: i32 = libc::PROT_READ | libc::PROT_EXEC;
@@ -129,7 +133,11 @@ impl Code {
         let address =
             unsafe { libc::mmap(hint as _, length, access, libc::MAP_PRIVATE | flags, file, 0) };
         assert_ne!(address, libc::MAP_FAILED);
-        Self { address: address as u64, length }
+        Self { address: address as u64, length, library: None }
+    }
+
+    pub fn in_library(library: Library, name: &CStr, length: usize) -> Self {
+        Self { address: library.find(name) as usize as u64, length, library: Some(library) }
     }
 
     pub fn write(&self, offset: usize, bytes: &[u8]) {
@@ -154,6 +162,8 @@ impl Code {
 
 impl Drop for Code {
     fn drop(&mut self) {
-        unsafe { libc::munmap(self.address as _, self.length) };
+        if self.library.is_none() {
+            unsafe { libc::munmap(self.address as _, self.length) };
+        }
     }
 }

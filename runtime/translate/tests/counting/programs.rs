@@ -15,7 +15,8 @@ const ALL_BUT_RSP: [u8; 15] = [0, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 pub struct Program {
     pub bytes: Vec<u8>,
     random: Rand32,
-    functions: Vec<usize>,
+    /// Where each starts.
+    pub functions: Vec<usize>,
 }
 
 impl Program {
@@ -88,6 +89,7 @@ impl Program {
                 4 | 5 => self.condition(depth - 1),
                 6 => self.repetition(depth - 1),
                 7 | 8 => self.call(),
+                9 if self.below(2) == 0 => self.alternatives(depth - 1),
                 9 => self.jump(),
                 10 => self.string(),
                 _ => (0..self.below(150)).for_each(|_| self.computation()),
@@ -131,12 +133,26 @@ impl Program {
         self.point(site, self.bytes.len());
     }
 
+    fn alternatives(&mut self, depth: u32) {
+        let condition = self.below(16) as u8;
+        let otherwise = self.relative(&[0x0f, 0x80 | condition], 0);
+        self.statements(depth);
+        let end = self.relative(&[0xe9], 0);
+        self.point(otherwise, self.bytes.len());
+        self.statements(depth);
+        self.point(end, self.bytes.len());
+    }
+
     fn repetition(&mut self, depth: u32) {
         let times = 1 + self.below(3) as u8;
         self.put(&[0x6a, times]); // push
+        let alignment = self.pick(&[1, 16]);
+        self.bytes.resize(self.bytes.len().next_multiple_of(alignment), 0x90);
         let start = self.bytes.len();
         self.statements(depth);
-        self.put(&[0x48, 0xff, 0x0c, 0x24]); // dec qword [rsp]
+        // dec qword [rsp], or sub qword [rsp], 1
+        let step = self.pick(&[&[0x48, 0xff, 0x0c, 0x24][..], &[0x48, 0x83, 0x2c, 0x24, 1]]);
+        self.put(step);
         self.relative(&[0x0f, 0x85], start);
         self.on_stack(0x8d, RSP, 8);
     }

@@ -1,3 +1,4 @@
+use crate::calls::Library;
 use crate::machine::{self, Code, READ_WRITE, STATUS_FLAGS, State};
 use crate::programs::{DATA, DATA_BYTES, Program};
 use actprof_translate::{Counter, Options};
@@ -23,14 +24,14 @@ fn overheads(counter: &mut Counter) -> (u64, u64) {
     (translated - 1, machine::stepped(&mut state, code.address) - 1)
 }
 
-fn compare(options: Options, seeds: std::ops::Range<u64>, map: impl Fn(&[u8], u64) -> Code) {
+fn compare(options: Options, seeds: std::ops::Range<u64>, map: impl Fn(&Program, u64) -> Code) {
     let mut counter = Counter::new(options).unwrap();
     let (translated_overhead, stepped_overhead) = overheads(&mut counter);
     // A counter knows nothing of mappings that change while it is paused, so none is reused.
     let mut kept = vec![];
     for seed in seeds {
         let program = Program::new(seed);
-        let code = map(&program.bytes, if seed % 2 == 0 { 0 } else { FAR + (seed << 20) });
+        let code = map(&program, if seed % 2 == 0 { 0 } else { FAR + (seed << 20) });
         code.protect(DATA, READ_WRITE);
         let outcome = |start, run: &mut dyn FnMut(&mut State) -> u64| {
             code.write(DATA, &program.bytes[DATA..]);
@@ -55,20 +56,49 @@ fn compare(options: Options, seeds: std::ops::Range<u64>, map: impl Fn(&[u8], u6
     }
 }
 
+fn in_file(program: &Program, hint: u64) -> Code {
+    Code::from_file(&program.bytes, hint)
+}
+
+fn generated(program: &Program, hint: u64) -> Code {
+    Code::writable(&program.bytes, hint)
+}
+
+/// Unwinding tables make a function one unit, or several that branch to each other.
+fn in_library(program: &Program, _: u64) -> Code {
+    let folder = tempfile::tempdir().unwrap();
+    let [bytes, source] = ["bytes", "program.s"].map(|name| folder.path().join(name));
+    std::fs::write(&bytes, &program.bytes).unwrap();
+    let starts = [&[0], &program.functions[..], &[program.bytes.len()]].concat();
+    let functions = starts.array_windows().map(|[start, end]| {
+        format!(".cfi_startproc\n.incbin {bytes:?}, {start}, {}\n.cfi_endproc\n", end - start)
+    });
+    let text = String::from_iter(functions);
+    std::fs::write(&source, format!(".globl program\n.balign 4096\nprogram:\n{text}")).unwrap();
+    let library = Library::build(source.to_str().unwrap(), &["-nostdlib", "-Wl,-z,noexecstack"]);
+    Code::in_library(library, c"program", program.bytes.len())
+}
+
+#[test]
+fn random_functions_behave_and_count_as_they_do_natively() {
+    compare(Options::default(), 400..520, in_library);
+    compare(Options { cache_bytes: 0, ..Options::default() }, 520..550, in_library);
+}
+
 #[test]
 fn random_programs_in_a_file_behave_and_count_as_they_do_natively() {
-    compare(Options::default(), 0..200, Code::from_file);
+    compare(Options::default(), 0..200, in_file);
 }
 
 #[test]
 fn random_generated_programs_behave_and_count_as_they_do_natively() {
-    compare(Options::default(), 200..260, Code::writable);
+    compare(Options::default(), 200..260, generated);
 }
 
 #[test]
 fn a_full_cache_loses_nothing() {
-    compare(Options { cache_bytes: 0, ..Options::default() }, 300..360, Code::from_file);
-    compare(Options { cache_bytes: 0, ..Options::default() }, 360..380, Code::writable);
+    compare(Options { cache_bytes: 0, ..Options::default() }, 300..360, in_file);
+    compare(Options { cache_bytes: 0, ..Options::default() }, 360..380, generated);
 }
 
 #[unsafe(naked)]
