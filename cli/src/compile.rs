@@ -35,6 +35,15 @@ pub struct Compiled {
     pub said: Vec<String>,
 }
 
+/// What a compile says before and while it runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Voice {
+    Silent,
+    Warnings,
+    /// Also the plugins' notices, which speak of flags that the user gave.
+    Notices,
+}
+
 impl Compiled {
     pub fn say_warnings(&self) {
         let unsaid = self.report.warnings.iter().filter(|warning| !self.said.contains(warning));
@@ -46,18 +55,18 @@ impl Target {
     /// Runs the command, once `adjust` has had its say on the standard streams. An error means that
     /// it did not start.
     pub fn compile(&self, options: &Options, adjust: impl Fn(&mut Command)) -> Result<Compiled> {
-        self.compile_in(Layout::inherited(), true, options, adjust)
+        self.compile_in(Layout::inherited(), Voice::Warnings, options, adjust)
     }
 
     pub fn program(&self) -> Result<Program> {
         Program::find(&self.command[0])
     }
 
-    /// As [`Self::compile`], as one of several runs. Only one of those `speaks` of its warnings.
+    /// As [`Self::compile`], as one of several runs.
     pub fn compile_in(
         &self,
         layout: Option<Layout>,
-        speaks: bool,
+        voice: Voice,
         options: &Options,
         adjust: impl Fn(&mut Command),
     ) -> Result<Compiled> {
@@ -71,12 +80,15 @@ impl Target {
         let run = Run::prepare(options)?;
         let launch = run.launch()?;
         let attached = self.attach(&program, options, &launch, layout);
-        launch.warnings.iter().filter(|_| speaks).for_each(|warning| say("warning", warning));
+        let spoken = launch.warnings.iter().filter(|_| voice != Voice::Silent);
+        spoken.for_each(|warning| say("warning", warning));
 
         run.begin()?;
         let start = |mut command: Command| {
             adjust(&mut command);
-            progress::show_while(run.work(), || process::run(&mut command))
+            let mut notices = run.notices();
+            let notices = || if voice == Voice::Notices { notices() } else { vec![] };
+            progress::show_while(run.work(), notices, || process::run(&mut command))
         };
         let mut losses = vec![];
         let ended = attached.and_then(|(command, _bypass)| start(command)).or_else(|error| {

@@ -1,48 +1,54 @@
-//! A line on the terminal that says how far a long compile is.
+//! What is said while a compile runs: the plugins' notices, and on a terminal how far it is.
 
 use crate::view::{count, selector};
-use actprof_results::read_progress;
+use actprof_results::{read_progress, say};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use std::io::{IsTerminal, stderr};
 use std::path::Path;
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A short compile is over before the line would help.
 const QUIET_AT_FIRST: Duration = Duration::from_secs(2);
-const REFRESH: Duration = Duration::from_millis(500);
+const REFRESH: Duration = Duration::from_millis(400);
 
-/// Runs `wait`, and meanwhile shows what the ledgers in `work` say.
-pub fn show_while<T>(work: &Path, wait: impl FnOnce() -> T) -> T {
-    if !stderr().is_terminal() {
-        return wait();
-    }
+/// Runs `wait`, and meanwhile shows the `notices` and what the ledgers in `work` say.
+pub fn show_while<T>(
+    work: &Path,
+    mut notices: impl FnMut() -> Vec<String> + Send,
+    wait: impl FnOnce() -> T,
+) -> T {
     let (waiting, ended) = channel::<()>();
     std::thread::scope(|threads| {
-        // Where no thread can be started, the compile does without the line.
+        // Where no thread can be started, the compile does without these.
         let _ = std::thread::Builder::new().spawn_scoped(threads, move || {
             crate::signals::profilers::block();
-            let style = ProgressStyle::with_template("actprof: {wide_msg}");
-            let line = ProgressBar::no_length()
-                .with_style(style.unwrap_or(ProgressStyle::default_spinner()));
-            let mut pause = QUIET_AT_FIRST;
-            while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                let progress = read_progress(work);
-                let running = progress
-                    .running
-                    .map(|at| format!(", in {}", selector(&at.kind, &at.name, &at.unit)));
-                let (time, done) = (HumanDuration(line.elapsed()), count(progress.ended));
-                line.set_message(format!(
-                    "{time}, {done} selected actions done{}",
-                    running.unwrap_or_default()
-                ));
-                pause = REFRESH;
+            let (start, mut line) = (Instant::now(), None::<ProgressBar>);
+            while ended.recv_timeout(REFRESH) == Err(RecvTimeoutError::Timeout) {
+                for notice in notices() {
+                    line.take().inspect(ProgressBar::finish_and_clear);
+                    say("note", &notice);
+                }
+                if start.elapsed() >= QUIET_AT_FIRST && stderr().is_terminal() {
+                    line.get_or_insert_with(new_line).set_message(describe(work, start.elapsed()));
+                }
             }
-            if pause == REFRESH {
-                line.finish_and_clear();
-            }
+            line.inspect(ProgressBar::finish_and_clear);
         });
         let _waiting = waiting;
         wait()
     })
+}
+
+fn new_line() -> ProgressBar {
+    let style = ProgressStyle::with_template("actprof: {wide_msg}");
+    ProgressBar::no_length().with_style(style.unwrap_or(ProgressStyle::default_spinner()))
+}
+
+fn describe(work: &Path, elapsed: Duration) -> String {
+    let progress = read_progress(work);
+    let running =
+        progress.running.map(|at| format!(", in {}", selector(&at.kind, &at.name, &at.unit)));
+    let (time, done) = (HumanDuration(elapsed), count(progress.ended));
+    format!("{time}, {done} selected actions done{}", running.unwrap_or_default())
 }

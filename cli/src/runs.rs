@@ -3,7 +3,7 @@
 //! The last compile is the one that the user sees and whose rows are stored. Those before it are
 //! silent, and only their spread is kept.
 
-use crate::compile::{Compiled, Target};
+use crate::compile::{Compiled, Target, Voice};
 use crate::layout::Layout;
 use crate::process::{self, Interrupts};
 use crate::scratch;
@@ -45,7 +45,7 @@ impl Runs {
 
     pub fn compile(&self, target: &Target, options: &Options) -> Result<Compiled> {
         if self.count() == 1 && self.prepare.is_none() {
-            return target.compile(options, |_| {});
+            return target.compile_in(Layout::inherited(), Voice::Notices, options, |_| {});
         }
         self.begin(target, options)?;
         let (input, mut last) = (Input::find(), None);
@@ -54,13 +54,17 @@ impl Runs {
                 say("run", &format!("{} of {}", turn.number, self.count()));
             }
             if turn.is_last {
-                let compiled = target.compile_in(turn.layout, true, options, |_| {})?;
+                let compiled = target.compile_in(turn.layout, Voice::Notices, options, |_| {})?;
                 return Ok(last.insert(compiled).ended.status);
             }
-            let elsewhere = options.with(&["--output", &turn.dir.to_string_lossy()])?;
-            let compiled = target.compile_in(turn.layout, false, &elsewhere, |command| {
-                command.stdin(input.for_silent_run()).stdout(Stdio::null()).stderr(Stdio::null());
-            })?;
+            let elsewhere = options.brief()?.with(&["--output", &turn.dir.to_string_lossy()])?;
+            let compiled =
+                target.compile_in(turn.layout, Voice::Silent, &elsewhere, |command| {
+                    command
+                        .stdin(input.for_silent_run())
+                        .stdout(Stdio::null())
+                        .stderr(Stdio::null());
+                })?;
             input.rewind();
             Ok(compiled.ended.status)
         })?;

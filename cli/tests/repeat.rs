@@ -2,6 +2,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod support;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 use support::*;
 
 /// Checks that repeating changes no output, and returns the report.
@@ -36,6 +39,35 @@ fn forked_attempts_are_measured_and_have_no_side_effects() {
     assert_eq!((report.count("gone", "skipped"), report.is_complete()), (1, true));
     assert_eq!(["outer", "b"].map(|name| report.rows(name)[0]["inflated"] == true), [true, false]);
     report.expect_warning("inflated");
+}
+
+#[test]
+fn every_attempt_finds_the_process_as_it_was() {
+    let host = build_c_host("rewound_host.c");
+    for place in ["main", "thread", "file"] {
+        for handler in ["--count=a", "--time=a", "--instructions=a"] {
+            let compile = [host.clone(), place.into()];
+            let report = repeat(&Scratch::new(), &["--repeat=a=6", handler], &compile);
+            assert_eq!(counts(&report, "a"), [1, 5], "{place} with {handler}");
+        }
+    }
+}
+
+#[test]
+fn a_long_repeat_says_so_while_it_runs_and_names_a_narrower_selector() {
+    let (scratch, compile) = (Scratch::new(), scripted("pass a f%20g spin 1000000 end"));
+    let mut run = scratch.prepare("run", &["--repeat=a=1000000"], &compile);
+    let mut child = run.process_group(0).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    let first = deadline::within("the notice".into(), || lines.next()).unwrap().unwrap();
+    stdout_of(Command::new("sh").args(["-c", &format!("kill -KILL -{}", child.id())]));
+    child.wait().unwrap();
+    assert!(first.starts_with("actprof: note: --repeat will take long"), "{first}");
+
+    let narrower = shlex::split(first.split_once("as with --repeat ").unwrap().1).unwrap();
+    let flags = ["--repeat", &narrower[0].replace("=1000000", "=3")];
+    let report = repeat(&scratch, &flags, &scripted("times 2 pass a f%20g end pass a h end end"));
+    assert_eq!(report.count("a", "repeats"), 2);
 }
 
 #[test]

@@ -98,6 +98,16 @@ impl Run {
         Ok(launch)
     }
 
+    /// Returns a function that gives the plugins' notices, each once.
+    pub fn notices(&self) -> impl FnMut() -> Vec<String> + Send {
+        let (mut silent, setup) = (Vec::from_iter(Self::measuring(&self.options)), self.setup());
+        move || {
+            let mut notices = vec![];
+            silent.retain(|plugin| plugin.notice(&setup).map(|new| notices.push(new)).is_none());
+            notices
+        }
+    }
+
     /// Deletes the earlier result unless `--append` was given, so that it cannot pass for this one.
     pub fn begin(&self) -> Result<()> {
         if self.options.appends() { Ok(()) } else { self.folder.clear() }

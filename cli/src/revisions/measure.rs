@@ -63,7 +63,9 @@ pub enum Outcome {
 pub struct Measurer<'a> {
     recipe: &'a Recipe,
     runs: Runs,
+    /// Those of the last run, and of the runs before it.
     flags: Vec<String>,
+    brief_flags: Vec<String>,
     pub repository: Repository,
     /// The way from the top of the repository to the folder that commands run in.
     inside: PathBuf,
@@ -103,7 +105,19 @@ impl<'a> Measurer<'a> {
         let (store, checkout) =
             (store.map(Store::create).transpose()?, Checkout::open(&repository)?);
         let interrupts = Interrupts::watch()?;
-        Ok(Self { recipe, runs, flags, repository, inside, checkout, store, workload, interrupts })
+        let brief_flags = options.brief()?.handler_words();
+        Ok(Self {
+            recipe,
+            runs,
+            flags,
+            brief_flags,
+            repository,
+            inside,
+            checkout,
+            store,
+            workload,
+            interrupts,
+        })
     }
 
     /// A folder of this repository's that is outside its working tree.
@@ -178,7 +192,8 @@ impl<'a> Measurer<'a> {
         let mut status = ExitStatus::default();
         let added = self.runs.repeat(dir, &|command| self.place(command), |turn| {
             say("measuring", &format!("{shown}, run {} of {}", turn.number, self.runs.count()));
-            let mut run = self.profiler(&self.flags, turn.dir)?;
+            let flags = if turn.is_last { &self.flags } else { &self.brief_flags };
+            let mut run = self.profiler(flags, turn.dir)?;
             run.envs(turn.layout.map(|layout| (layout::VARIABLE, layout.0.to_string())));
             self.place(&mut run);
             run.stdin(Stdio::null()).stdout(Stdio::null());

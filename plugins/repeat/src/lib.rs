@@ -3,9 +3,9 @@
 //! It must never know what an IR looks like, or another plugin.
 //!
 //! The compile keeps the result of its own run and of no other. Where the host has a snapshot, the
-//! extra attempts follow that run, on copies of the IR. Elsewhere each is a forked child that runs
-//! the action under the measuring handlers and exits. Cost: a clone or a fork for each attempt,
-//! outside every zone of the action.
+//! extra attempts follow that run, on copies of the IR. Elsewhere each runs in a forked copy of the
+//! process, under the measuring handlers. Cost: a clone of the IR for each attempt, or two forks for
+//! all of them, outside every zone of the action.
 //!
 //! ```
 //! use actprof_core::{Site, Stack};
@@ -24,10 +24,13 @@
 
 #[cfg(target_os = "linux")]
 mod fork;
+mod long;
 #[cfg(feature = "plugin")]
 pub mod plugin;
 
+use actprof_arena::monotonic_ns;
 use actprof_core::{Abilities, Action, Error, Exit, Handler, Outcome};
+use long::Watch;
 use std::sync::atomic::AtomicU32;
 
 /// The most times that an action can be run.
@@ -39,6 +42,7 @@ pub struct Repeat {
     warm: bool,
     /// How many forked attempts had to be killed.
     stalls: AtomicU32,
+    watch: Option<Watch>,
 }
 
 impl Repeat {
@@ -47,13 +51,18 @@ impl Repeat {
         if !(1..=MAX_TIMES).contains(&times) {
             return Err(format!("the count must be from 1 to {MAX_TIMES}").into());
         }
-        Ok(Self { times, warm: false, stalls: AtomicU32::new(0) })
+        Ok(Self { times, warm: false, stalls: AtomicU32::new(0), watch: None })
     }
 
     /// Has a forked attempt take its page faults before it is measured. That costs one more
     /// attempt, which no handler sees, and is worth it where time is measured.
     pub fn warming(self, warm: bool) -> Self {
         Self { warm, ..self }
+    }
+
+    /// Takes note of an attempt that began at `start`, after which `left` more are to come.
+    fn spend(&self, action: &Action, start: u64, left: u64) {
+        self.watch.iter().for_each(|watch| watch.add(action, self.times, start, left));
     }
 }
 
@@ -69,7 +78,12 @@ impl Handler for Repeat {
     }
 
     fn repeat(&self, action: &Action, attempt: &mut dyn FnMut() -> Outcome) {
-        if (1..self.times).any(|_| attempt() == Outcome::Failed) {
+        let fails = |left| {
+            let (start, outcome) = (monotonic_ns(), attempt());
+            self.spend(action, start, left);
+            outcome == Outcome::Failed
+        };
+        if (0..self.times - 1).rev().any(fails) {
             give_up(action, "it failed on a copy of its input, so it depends on more than the IR");
         }
     }

@@ -1,9 +1,11 @@
 //! The flag `--repeat`.
 
+use crate::long::{Long, Watch};
 use crate::{MAX_TIMES, Repeat};
-use actprof_core::select::{Only, Selection};
+use actprof_core::select::{Only, Selection, print_name, print_unit};
 use actprof_plugin::anyhow::{Context, ensure};
 use actprof_plugin::{Flag, Handlers, Plugin, Result, Role, Settings, Setup};
+use std::path::Path;
 
 /// Each value is a handler, and a stack's room is limited.
 const MOST_COUNTS: usize = 32;
@@ -24,7 +26,7 @@ fn split(value: &str) -> (&str, Option<&str>) {
 
 impl RepeatPlugin {
     /// Last flag first, because the first handler that selects an action repeats it.
-    fn repeaters(&self, settings: &Settings) -> Result<Vec<Only<Repeat>>> {
+    fn repeaters(&self, settings: &Settings, work: Option<&Path>) -> Result<Vec<Only<Repeat>>> {
         let (exclusions, counted): (Vec<_>, Vec<_>) =
             settings.values("repeat").into_iter().partition(|value| value.starts_with('!'));
         ensure!(
@@ -40,7 +42,10 @@ impl RepeatPlugin {
             })?;
             let selection =
                 Selection::parse(exclusions.iter().map(|value| split(value).0).chain([selector]))?;
-            Ok(Only::new(selection, repeat.warming(measures_time)))
+            Ok(Only::new(
+                selection,
+                Repeat { watch: work.map(Watch::new), ..repeat.warming(measures_time) },
+            ))
         };
         counted.iter().rev().map(repeater).collect()
     }
@@ -57,14 +62,29 @@ impl Plugin for RepeatPlugin {
     }
 
     fn check(&self, settings: &Settings) -> Result<()> {
-        self.repeaters(settings).map(drop)
+        self.repeaters(settings, None).map(drop)
     }
 
     fn install(&self, setup: &Setup, handlers: &mut Handlers) -> Result<()> {
-        for repeater in self.repeaters(setup.settings)? {
+        for repeater in self.repeaters(setup.settings, setup.is_launched.then_some(setup.work))? {
             handlers.add_unrestricted(repeater);
         }
         Ok(())
+    }
+
+    fn notice(&self, setup: &Setup) -> Option<String> {
+        let Long { kind, name, unit, times, each } = Long::read(setup.work)?;
+        let run = format!("{}@{}", print_name(&kind, &name), print_unit(&unit));
+        let mut notice = format!(
+            "--repeat will take long: it repeats every selected run, and one of {run} takes about {:.0?} with its attempts; lower the count",
+            each.checked_mul(times)?
+        );
+        if !self.selectors(setup.settings).iter().all(|selector| selector.contains('#')) {
+            let narrower = format!("{run}#1={times}");
+            notice += ", or repeat fewer runs, as with --repeat ";
+            notice += &shlex::try_quote(&narrower).ok()?;
+        }
+        Some(notice)
     }
 
     fn trial(&self, pass: &str) -> Option<Vec<String>> {

@@ -31,6 +31,9 @@ pub struct Flag {
     /// Whether its [wrapper](crate::Launch::compiler_wrapper) follows no child process, as a
     /// debugger does. The wrapper then starts only once a process has turned out to be a compiler.
     pub follows_no_child: bool,
+    /// A switch among its settings that saves time by leaving out what no gate reads. Each run of
+    /// `--runs` but the last gets it.
+    pub brief: Option<&'static str>,
 }
 
 impl Flag {
@@ -48,6 +51,7 @@ impl Flag {
             collects,
             changes_output: false,
             follows_no_child: false,
+            brief: None,
         }
     }
 
@@ -79,6 +83,11 @@ impl Flag {
     /// Says that its wrapper follows no child process.
     pub const fn follows_no_child(self) -> Self {
         Self { follows_no_child: true, ..self }
+    }
+
+    /// Names the switch that leaves out what no gate reads.
+    pub const fn brief(self, setting: &'static str) -> Self {
+        Self { brief: Some(setting), ..self }
     }
 
     /// Whether one of its metrics moves with the compiler's addresses, which are then held steady.

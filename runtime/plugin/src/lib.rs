@@ -81,6 +81,12 @@ pub trait Plugin: Sync {
     /// are still counted, and the compile goes on.
     fn install(&self, setup: &Setup, handlers: &mut Handlers) -> Result<()>;
 
+    /// What the user should know while the compile is still running. `actprof run` asks a few times
+    /// a second, and prints the first answer.
+    fn notice(&self, setup: &Setup) -> Option<String> {
+        None
+    }
+
     /// Turns the raw data of all processes into files and metrics. `report` is this run's alone.
     /// An error becomes a warning and makes the report incomplete. A plugin that has this method
     /// says so with [`Flag::outputs`].

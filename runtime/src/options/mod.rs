@@ -126,6 +126,15 @@ impl Options {
         Self::from_words(self.words().into_iter().chain(more.iter().map(Into::into)))
     }
 
+    /// These options for a run of which only a gate's numbers are kept.
+    pub fn brief(&self) -> Result<Self> {
+        let lacking = self.settings.flags.iter().filter_map(|flag| flag.brief);
+        let lacking = lacking.filter(|name| !self.settings.has(name));
+        Self::from_words(
+            self.words().into_iter().chain(lacking.map(|name| format!("--{name}").into())),
+        )
+    }
+
     /// These options without some handler flags and their settings.
     pub(crate) fn without(&self, flags: &[&str]) -> Result<Self> {
         let kept = declared().filter(|declared| !flags.contains(&declared.flag));

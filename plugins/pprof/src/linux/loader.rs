@@ -66,16 +66,19 @@ impl Image {
                 Some(Self::Vdso(slice::from_raw_parts(start, header.e_shoff as usize + table)))
             };
         }
-        // SAFETY: linkers and installers replace a program's files and do not write into them.
-        unsafe { Mmap::map(&std::fs::File::open(path).ok()?) }.ok().map(Self::File)
+        Self::map(path, &MmapOptions::new())
     }
 
     /// Maps only `bytes` of a file.
     pub fn part(path: &Path, bytes: Range<usize>) -> Option<Self> {
-        let mut options = MmapOptions::new();
-        options.offset(bytes.start as u64).len(bytes.len());
-        // SAFETY: as in `open`.
-        unsafe { options.map(&std::fs::File::open(path).ok()?) }.ok().map(Self::File)
+        Self::map(path, MmapOptions::new().offset(bytes.start as u64).len(bytes.len()))
+    }
+
+    /// The mapping is private, since each forked attempt has to replace those that are shared.
+    fn map(path: &Path, options: &MmapOptions) -> Option<Self> {
+        let file = std::fs::File::open(path).ok()?;
+        // SAFETY: linkers and installers replace a program's files and do not write into them.
+        unsafe { options.map_copy_read_only(&file) }.ok().map(Self::File)
     }
 }
 

@@ -2,13 +2,14 @@
 
 use super::sys;
 use std::fs::{self, File};
-use std::io::{self, Seek, SeekFrom};
+use std::io;
 use std::os::fd::RawFd;
 use std::path::Path;
 
 /// The descriptors that are the compiler's, listed before the fork so that those which profilers
 /// open in the child are not among them.
-pub struct Descriptors(Vec<RawFd>);
+/// Each has its offset if it is only read.
+pub struct Descriptors(Vec<(RawFd, Option<u64>)>);
 
 impl Descriptors {
     pub fn list() -> io::Result<Self> {
@@ -21,7 +22,10 @@ impl Descriptors {
             let is_own = |name: &Path| name.ends_with("fd") && name.starts_with("/proc");
             let is_compilers = fs::read_link(entry.path())
                 .is_ok_and(|name| !is_own(&name) && name != Path::new("anon_inode:[perf_event]"));
-            listed.extend((is_compilers && sys::is_within_limit(fd)).then_some(fd));
+            listed.extend(
+                (is_compilers && sys::is_within_limit(fd))
+                    .then(|| (fd, sys::offset_if_read_only(fd))),
+            );
         }
         Ok(Self(listed))
     }
@@ -29,14 +33,18 @@ impl Descriptors {
     /// Sends writes nowhere, and gives each file that is only read an offset of its own.
     pub fn disconnect(&self) {
         let Ok(nowhere) = File::options().read(true).write(true).open("/dev/null") else {
-            sys::leave()
+            sys::leave(0)
         };
-        for &fd in &self.0 {
-            let copy = sys::offset_if_read_only(fd).and_then(|offset| {
-                let mut copy = File::open(format!("/proc/self/fd/{fd}")).ok()?;
-                copy.seek(SeekFrom::Start(offset)).ok().map(|_| copy)
-            });
+        for &(fd, offset) in &self.0 {
+            let copy = offset.and_then(|_| File::open(format!("/proc/self/fd/{fd}")).ok());
             sys::replace(fd, copy.as_ref().unwrap_or(&nowhere));
+        }
+    }
+
+    /// Has an attempt read on from where the compiler is.
+    pub fn seek(&self) {
+        for &(fd, offset) in &self.0 {
+            offset.inspect(|&offset| sys::seek(fd, offset));
         }
     }
 }

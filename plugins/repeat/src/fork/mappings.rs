@@ -1,4 +1,5 @@
-//! Keeping a child's stores away from the memory that the compiler shares with files and processes.
+//! A child's mappings. Its stores are kept away from those that the compiler shares with files and
+//! processes.
 
 use super::sys;
 use std::ffi::OsStr;
@@ -10,6 +11,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 /// Memory with no file to map again has to be copied, for every attempt.
 const MOST_COPIED_BYTES: usize = 256 << 20;
+
+/// A larger mapping is a reservation or a sanitizer's shadow memory.
+const MOST_TOUCHED_BYTES: usize = 1 << 30;
 
 /// A line of `/proc/self/maps`.
 pub struct Mapping<'a> {
@@ -24,6 +28,23 @@ pub struct Mapping<'a> {
 impl<'a> Mapping<'a> {
     pub fn all(maps: &'a [u8]) -> impl Iterator<Item = Self> {
         maps.split(|&byte| byte == b'\n').filter_map(Self::parse)
+    }
+
+    /// Those that are this process's own and can be stored to.
+    pub fn writable(maps: &'a [u8]) -> impl Iterator<Item = Self> {
+        Self::all(maps).filter(|mapping| matches!(mapping.access, [_, b'w', _, b'p']))
+    }
+
+    /// Whether both show the same thing at the addresses that they share.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let base = |of: &Self| of.offset.wrapping_sub(of.addresses.start as u64);
+        (self.access, self.inode) == (other.access, other.inode)
+            && (self.inode == 0 || base(self) == base(other))
+    }
+
+    /// Whether a new mapping and the pages that can be stored to would give all of it back.
+    pub fn can_be_made_anew(&self) -> bool {
+        self.inode == 0 && matches!(self.access, [b'-', _, _, b'p'] | [_, b'w', _, b'p'])
     }
 
     fn parse(line: &'a [u8]) -> Option<Self> {
@@ -44,8 +65,9 @@ impl<'a> Mapping<'a> {
 
     /// Arenas carry the attempt's numbers to the report, and Valgrind has a mapping for its debugger.
     fn is_compilers_and_shared(&self) -> bool {
-        let is_valgrinds = self.path.windows(9).any(|part| part == b"vgdb-pipe");
-        self.access[3] == b's' && !is_valgrinds && !actprof_arena::is_arena(self.addresses.start)
+        self.access[3] == b's'
+            && !self.path.windows(9).any(|part| part == b"vgdb-pipe")
+            && !actprof_arena::is_arena(self.addresses.start)
     }
 
     fn make_private(&self) -> io::Result<()> {
@@ -68,8 +90,16 @@ impl<'a> Mapping<'a> {
 
 /// Gives this process its own copy of each shared mapping. One that it cannot write to may stay.
 pub fn make_private(maps: &[u8]) -> io::Result<()> {
-    let mut shared = Mapping::all(maps).filter(Mapping::is_compilers_and_shared);
-    shared.try_for_each(|at| {
+    Mapping::all(maps).filter(Mapping::is_compilers_and_shared).try_for_each(|at| {
         at.make_private().or_else(|error| if at.access[1] == b'w' { Err(error) } else { Ok(()) })
     })
+}
+
+/// Takes every page fault that an attempt could take, which is slow.
+pub fn touch_all(maps: &[u8]) {
+    let is_wanted = |mapping: &Mapping| {
+        matches!(mapping.access, [b'r', _, _, b'p'])
+            && mapping.addresses.len() <= MOST_TOUCHED_BYTES
+    };
+    Mapping::all(maps).filter(is_wanted).for_each(|mapping| sys::populate(&mapping));
 }

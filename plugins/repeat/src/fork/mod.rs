@@ -9,7 +9,9 @@
 mod confine;
 mod descriptors;
 mod mappings;
-mod pages;
+#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+#[allow(unsafe_code)]
+mod rewind;
 #[allow(unsafe_code)]
 mod sys;
 
@@ -24,13 +26,22 @@ mod confine {
     }
 }
 
+#[cfg(not(all(target_arch = "x86_64", target_env = "gnu")))]
+mod rewind {
+    pub fn attempts(_: u64, _: &[u8]) -> u64 {
+        super::sys::leave(0)
+    }
+}
+
 use crate::Repeat;
 use actprof_arena::monotonic_ns;
 use actprof_core::{Action, Exit, Outcome};
 use descriptors::Descriptors;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -51,11 +62,13 @@ const UNCONFINED: &str = "this system has no seccomp filter for forked attempts,
 /// In a forked attempt, the pipe through which it reports to the compiler's process.
 static TO_PARENT: OnceLock<PipeWriter> = OnceLock::new();
 
-/// In the child that rehearses the action, the mappings of which it has to report.
-static MAPS_OF_REHEARSAL: OnceLock<Vec<u8>> = OnceLock::new();
+static IS_REHEARSAL: AtomicBool = AtomicBool::new(false);
 
-/// What a child tells its parent as it ends.
-#[derive(Clone, Copy)]
+/// The exit code of an attempt after which the next may start.
+const GO_ON: i32 = 77;
+
+/// How an attempt has ended.
+#[derive(Clone, Copy, PartialEq)]
 enum Report {
     Done,
     Failed,
@@ -63,29 +76,47 @@ enum Report {
     Misled,
     ReachedOut,
     SharesMemory,
-}
-
-enum Fate {
-    Ended(Report),
     Died,
     Stalled,
 }
 
-/// Returns `Some` in each child, and `None` in the parent once all have ended.
+/// What a child tells the compiler's process. It goes through a pipe, because a host that ignores
+/// `SIGCHLD` discards exit codes.
+#[derive(Clone, Copy)]
+enum Message {
+    /// With the id of the attempt's process.
+    Began(i32),
+    Ended(Report),
+}
+
+/// What one child has to do.
+#[derive(Clone, Copy)]
+struct Order {
+    /// The measured attempts that are still to come.
+    left: u64,
+    /// Whether it runs them all, or only one.
+    rewinds: bool,
+    /// Whether an attempt that no handler sees comes first, and takes the page faults.
+    rehearses: bool,
+}
+
+/// Returns `Some` in each attempt, and `None` in the parent once all have ended.
 pub fn attempts(repeat: &Repeat, action: &Action) -> Result<Option<Exit>, String> {
     let cannot = |error: io::Error| format!("the host has no snapshot and cannot fork ({error})");
-    if repeat.times == 1 {
+    let mut left = repeat.times - 1;
+    if left == 0 {
         return Ok(None);
     }
     if repeat.stalls.load(Relaxed) >= MOST_STALLS {
         return Err(STALLED.into());
     }
     let descriptors = Descriptors::list().map_err(cannot)?;
-    let (maps, mut touched) = (std::fs::read("/proc/self/maps").map_err(cannot)?, vec![]);
+    let maps = std::fs::read("/proc/self/maps").map_err(cannot)?;
     let preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let is_under_valgrind = preloads.to_string_lossy().contains("vgpreload");
-    for attempt in u64::from(!repeat.warm)..repeat.times {
-        let is_rehearsal = attempt == 0;
+    let mut rewinds = !is_under_valgrind && (left > 1 || repeat.warm);
+    while left > 0 {
+        let order = Order { left, rewinds, rehearses: rewinds && repeat.warm };
         let (from_child, to_parent) = io::pipe().map_err(cannot)?;
         let Some(child) = sys::fork().map_err(cannot)? else {
             sys::disown_process();
@@ -95,54 +126,93 @@ pub fn attempts(repeat: &Repeat, action: &Action) -> Result<Option<Exit>, String
                 report(Report::SharesMemory);
             }
             // Valgrind makes system calls of its own, which a filter would take for the compiler's.
-            if !is_under_valgrind && !confine::confine() {
+            let is_unconfined = !is_under_valgrind && !confine::confine();
+            if !rewinds && repeat.warm {
+                mappings::touch_all(&maps);
+            } else if rewinds {
+                let index = rewind::attempts(left + u64::from(order.rehearses), &maps);
+                if index == 0 && order.rehearses {
+                    IS_REHEARSAL.store(true, Relaxed);
+                    actprof_core::rehearse();
+                }
+            }
+            tell(Message::Began(std::process::id() as i32));
+            if is_unconfined {
                 action.sink().warn(UNCONFINED);
             }
-            touched.iter().for_each(sys::populate);
-            if is_rehearsal {
-                actprof_core::rehearse();
-                let _ = MAPS_OF_REHEARSAL.set(maps);
-            } else {
-                // To free these would change the heap that the action is about to use.
-                std::mem::forget((maps, touched));
-            }
+            descriptors.seek();
+            // To free it would change the heap that the action is about to use.
+            std::mem::forget(maps);
             return Ok(Some(exit));
         };
         drop(to_parent);
-        let fate = watch(child, &from_child);
-        if is_rehearsal && matches!(fate, Fate::Ended(_)) {
-            let mut rest = vec![];
-            let _ = (&from_child).read_to_end(&mut rest);
-            touched = pages::decode(&rest);
-        }
-        // `posix_spawn` blocks every signal, and the filter's one is then fatal.
-        let fate = match sys::reap(child, matches!(fate, Fate::Stalled)) {
-            Some(libc::SIGSYS) => Fate::Ended(Report::ReachedOut),
-            _ => fate,
-        };
-        match fate {
-            Fate::Ended(Report::Done) => {}
-            // It may have failed in an action that the real attempts skip.
-            Fate::Ended(Report::Failed) if is_rehearsal => {}
+        let spend = |start, left| repeat.spend(action, start, left);
+        let (done, last) = follow(child, &from_child, order, spend);
+        let reason = match last {
+            Report::Done => {
+                // If attempts are left, the child could not be rewound.
+                (left, rewinds) = (left - done, false);
+                continue;
+            }
             // The compiler's own run is about to report the same failure.
-            Fate::Ended(Report::Failed) => break,
-            Fate::Ended(Report::Misled) => {
-                return Err("a forked attempt failed, and may need the files that it writes".into());
+            Report::Failed => break,
+            Report::Misled => "a forked attempt failed, and may need the files that it writes",
+            Report::ReachedOut => {
+                "it starts a program or opens a socket or FIFO, which a forked attempt must not"
             }
-            Fate::Ended(Report::ReachedOut) => {
-                return Err("it starts a program or opens a socket or FIFO, which a forked attempt must not".into());
-            }
-            Fate::Ended(Report::SharesMemory) => {
-                return Err("the compiler shares memory that a forked attempt cannot copy".into());
-            }
-            Fate::Died => return Err("a forked attempt crashed or exited".into()),
-            Fate::Stalled => {
+            Report::SharesMemory => "the compiler shares memory that a forked attempt cannot copy",
+            Report::Died => "a forked attempt crashed or exited",
+            Report::Stalled => {
                 repeat.stalls.fetch_add(1, Relaxed);
-                return Err(STALLED.into());
+                STALLED
             }
-        }
+        };
+        return Err(reason.into());
     }
     Ok(None)
+}
+
+/// Waits for a child to end. Returns how many measured attempts it has done, and how the last ended.
+fn follow(child: i32, pipe: &PipeReader, order: Order, spend: impl Fn(u64, u64)) -> (u64, Report) {
+    let (mut attempt, mut done, mut start) = (None, 0, monotonic_ns());
+    let mut is_rehearsal = order.rehearses;
+    let last = loop {
+        let running = attempt.unwrap_or(child);
+        match listen(running, pipe) {
+            Some(Message::Began(process)) if attempt.is_none() => attempt = Some(process),
+            // It may have failed in an action that the real attempts skip.
+            Some(Message::Ended(Report::Done | Report::Failed)) if is_rehearsal => {
+                (attempt, is_rehearsal, start) = (None, false, monotonic_ns());
+            }
+            Some(Message::Ended(Report::Done)) => {
+                done += 1;
+                spend(start, order.left - done);
+                (attempt, start) = (None, monotonic_ns());
+                if done == order.left || !order.rewinds {
+                    break Report::Done;
+                }
+            }
+            Some(Message::Ended(Report::Stalled)) => {
+                sys::kill(running);
+                break Report::Stalled;
+            }
+            Some(Message::Ended(report)) => break report,
+            None if order.rewinds && attempt.is_none() => break Report::Done,
+            None => break Report::Died,
+            // The action has exited with the code for going on.
+            Some(Message::Began(_)) => {
+                sys::kill(child);
+                break Report::Died;
+            }
+        }
+    };
+    let status = sys::reap(child);
+    (done, if last == Report::Died && is_trapped(status) { Report::ReachedOut } else { last })
+}
+
+/// `posix_spawn` blocks every signal, and the filter's one is then fatal.
+fn is_trapped(status: ExitStatus) -> bool {
+    status.signal() == Some(libc::SIGSYS)
 }
 
 fn exit(outcome: Outcome) -> ! {
@@ -153,35 +223,42 @@ fn exit(outcome: Outcome) -> ! {
     })
 }
 
-/// It goes through a pipe, because a host that ignores `SIGCHLD` discards exit codes.
 fn report(report: Report) -> ! {
-    if let Some(mut to_parent) = TO_PARENT.get() {
-        let _ = to_parent.write(&[report as u8]);
-        // Any other report may come from a signal handler, which must not allocate.
-        if let (Report::Done, Some(maps)) = (report, MAPS_OF_REHEARSAL.get()) {
-            let _ = to_parent.write_all(&pages::touched(maps).unwrap_or_default());
-        }
-    }
-    sys::leave()
+    tell(Message::Ended(report));
+    let goes_on = report == Report::Done || report == Report::Failed && IS_REHEARSAL.load(Relaxed);
+    sys::leave(if goes_on { GO_ON } else { 0 })
 }
 
-fn watch(child: i32, mut from_child: &PipeReader) -> Fate {
+fn tell(message: Message) {
+    let number = match message {
+        Message::Began(process) => process,
+        Message::Ended(report) => -(report as i32),
+    };
+    if let Some(mut to_parent) = TO_PARENT.get() {
+        let _ = to_parent.write(&number.to_ne_bytes());
+    }
+}
+
+/// `None` once the child has gone.
+fn listen(running: i32, mut from_child: &PipeReader) -> Option<Message> {
+    use Report::*;
     let (start, mut idle_looks, mut last_time) = (monotonic_ns(), 0, None);
     while !sys::is_readable_within(from_child, LOOK_EVERY) {
-        let time = time_used_if_idle(child);
+        let time = time_used_if_idle(running);
         idle_looks = if time.is_some() && time == last_time { idle_looks + 1 } else { 0 };
         last_time = time;
         if idle_looks >= LOOKS_UNTIL_STUCK
             || Duration::from_nanos(monotonic_ns() - start) > LONGEST_ATTEMPT
         {
-            return Fate::Stalled;
+            return Some(Message::Ended(Stalled));
         }
     }
-    use Report::*;
-    let mut byte = [u8::MAX];
-    let _ = from_child.read_exact(&mut byte);
+    let mut bytes = [0; _];
+    from_child.read_exact(&mut bytes).ok()?;
+    let number = i32::from_ne_bytes(bytes);
     let mut reports = [Done, Failed, Misled, ReachedOut, SharesMemory].into_iter();
-    reports.find(|&report| [report as u8] == byte).map_or(Fate::Died, Fate::Ended)
+    let report = reports.find(|&report| number == -(report as i32));
+    Some(report.map_or(Message::Began(number), Message::Ended))
 }
 
 /// The user and system time of a process that is asleep or dead.

@@ -1,11 +1,13 @@
 //! The calls to the operating system.
 
 use super::mappings::Mapping;
-use super::pages::Pages;
 use actprof_arena::monotonic_ns;
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 /// The child's id in the parent, and `None` in the child.
@@ -19,23 +21,41 @@ pub fn fork() -> io::Result<Option<i32>> {
     }
 }
 
-pub fn leave() -> ! {
+pub fn leave(code: i32) -> ! {
     // SAFETY: the call takes no pointer.
-    unsafe { libc::_exit(0) }
+    unsafe { libc::_exit(code) }
+}
+
+pub fn die_with_parent() {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+}
+
+pub fn checked(result: libc::c_int) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Opens a file for reading, past the seccomp filter and without the heap.
+pub fn open_own(path: &CStr) -> io::Result<File> {
+    // SAFETY: the path is terminated, and a descriptor that is returned is new.
+    unsafe {
+        let fd = libc::open(path.as_ptr(), libc::O_CLOEXEC | actprof_arena::OPEN_MARK);
+        checked(fd).map(|()| File::from_raw_fd(fd))
+    }
 }
 
 /// Keeps a child from cleaning up after the compiler: LLVM's signal handlers delete its output
 /// file, and exit handlers flush its buffers a second time.
 pub fn disown_process() {
     extern "C" fn leave_first() {
-        leave()
+        leave(0)
     }
     use libc::{
         SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGQUIT, SIGSEGV, SIGTERM, SIGTRAP,
     };
+    die_with_parent();
     // SAFETY: these only change settings of this process, and get valid pointers.
     unsafe {
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         libc::atexit(leave_first);
         for signal in
@@ -46,19 +66,20 @@ pub fn disown_process() {
     }
 }
 
-/// Returns the signal that ended the child, where the host lets that be known.
-pub fn reap(child: i32, kill: bool) -> Option<i32> {
+/// The seccomp filter would only pretend to make the call `kill`.
+pub fn kill(process: i32) {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::syscall(libc::SYS_tgkill, process, process, libc::SIGKILL) };
+}
+
+/// Returns how the child ended, where the host lets that be known.
+pub fn reap(child: i32) -> ExitStatus {
     let mut status = 0;
     // SAFETY: the pointer is valid, and the child is ours.
-    unsafe {
-        if kill {
-            libc::kill(child, libc::SIGKILL);
-        }
-        while libc::waitpid(child, &mut status, 0) < 0
-            && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
-        {}
-    }
-    libc::WIFSIGNALED(status).then_some(libc::WTERMSIG(status))
+    while unsafe { libc::waitpid(child, &mut status, libc::__WALL) } < 0
+        && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
+    {}
+    ExitStatus::from_raw(status)
 }
 
 pub fn is_readable_within(file: &impl AsRawFd, time: Duration) -> bool {
@@ -102,21 +123,34 @@ pub fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-pub fn populate(pages: &Pages) {
-    let advice =
-        if pages.is_written { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
-    // SAFETY: the kernel checks the range, and this advice changes no contents.
-    unsafe { libc::madvise(pages.addresses.start as _, pages.addresses.len(), advice) };
+pub fn seek(fd: RawFd, offset: u64) {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::lseek(fd, offset as _, libc::SEEK_SET) };
 }
 
-fn protection(mapping: &Mapping) -> libc::c_int {
+pub fn populate(mapping: &Mapping) {
+    let is_writable = mapping.access[1] == b'w';
+    let advice = if is_writable { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
+    // SAFETY: the kernel checks the range, and this advice changes no contents.
+    unsafe { libc::madvise(mapping.addresses.start as _, mapping.addresses.len(), advice) };
+}
+
+pub fn protection(mapping: &Mapping) -> libc::c_int {
     let rights =
         [libc::PROT_READ, libc::PROT_WRITE, libc::PROT_EXEC].into_iter().zip(mapping.access);
     rights.filter(|&(_, letter)| letter != b'-').map(|(right, _)| right).sum()
 }
 
-fn mapped(address: *mut libc::c_void) -> io::Result<*mut libc::c_void> {
+pub fn mapped(address: *mut libc::c_void) -> io::Result<*mut libc::c_void> {
     if address == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(address) }
+}
+
+pub fn map_shared(bytes: usize) -> io::Result<*mut u8> {
+    let (rights, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+    // SAFETY: the kernel chooses an address that nothing uses.
+    mapped(unsafe { libc::mmap(std::ptr::null_mut(), bytes, rights, flags, -1, 0) })
+        .map(<*mut _>::cast)
 }
 
 /// `file` and `offset` are the mapping's own.
