@@ -262,3 +262,17 @@ fn the_calls_and_totals_of_clang_agree_with_callgrind() {
     let command = [llvm_tool("clang"), "-fsyntax-only".into(), source];
     compare_with_callgrind(&Scratch::new(), &command);
 }
+
+#[test]
+fn without_callers_the_functions_have_the_same_counts() {
+    let (scratch, compile) = (Scratch::new(), scripted("pass a f spin 1000 print x end"));
+    let own = |flags: &[&str]| {
+        scratch.profile(flags, &compile);
+        let has_calls = scratch.path("actprof-out/calls-instructions.jsonl.gz").exists();
+        (column(&scratch, &["--by=symbol"], OWN)["spin"], has_calls)
+    };
+    let (spin, has_calls) = own(&["--instructions=a"]);
+    assert!(spin > 3000 && has_calls);
+    assert_eq!(own(&["--instructions=a", "--no-callers"]), (spin, false));
+    scratch.actprof(&["report", "--callers=spin"]).expect_refusal("--no-callers");
+}

@@ -211,8 +211,10 @@ impl Counter {
         let Engine { units, edges, samples, .. } = self.engine();
         samples.take(edges, &mut units.tallies, receiver);
         edges.take(|edges, pair, times| {
-            let label = edges.label(pair, &mut units.tallies, receiver);
-            receiver.called(label, times);
+            if receiver.wants_calls() {
+                let label = edges.label(pair, &mut units.tallies, receiver);
+                receiver.called(label, times);
+            }
         });
         units.tallies.take(|tallies, index, count| {
             let label = tallies.label(index, receiver);

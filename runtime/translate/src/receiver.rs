@@ -6,6 +6,10 @@ use iced_x86::{Decoder, DecoderOptions};
 /// Takes a counter's results. It gives each piece of code and each call a label when it first comes
 /// up, and the counter then refers to them by their labels. A label of 0 stands for "not known".
 pub trait Receiver {
+    /// Whether it takes the numbers of calls.
+    fn wants_calls(&self) -> bool {
+        true
+    }
     /// A label for a function or one of its blocks.
     fn label_code(&mut self, code: Code) -> u32;
     /// A label for the calls from one place to one function.

@@ -34,6 +34,7 @@ pub struct Functions {
     pub(super) records: Records,
     /// Whether some code is counted by block, which takes many more entries.
     pub(super) has_blocks: bool,
+    pub(super) has_callers: bool,
     /// By the logarithm of its size, the last table that a nest has outgrown. Each links to the one
     /// before in its word `USED`.
     spare_tables: [usize; usize::BITS as usize],
@@ -53,6 +54,10 @@ struct Taking<'a> {
 }
 
 impl Receiver for Taking<'_> {
+    fn wants_calls(&self) -> bool {
+        self.functions.has_callers
+    }
+
     fn label_code(&mut self, code: Code) -> u32 {
         self.functions.define_code(code)
     }
@@ -92,6 +97,7 @@ impl Functions {
             binaries: vec![0],
             records: Records::default(),
             has_blocks: false,
+            has_callers: true,
             spare_tables: [0; _],
         }
     }

@@ -3,6 +3,7 @@
 mod calls;
 mod functions;
 mod lines;
+mod pool;
 #[allow(unsafe_code)]
 mod process;
 mod records;
@@ -17,23 +18,17 @@ use actprof_core::{Action, Error, Handler, Outcome};
 pub use actprof_translate::instruction_starts;
 use actprof_translate::{Counter, Gap, Options, WantsLines};
 use functions::{Functions, Nest};
-use std::cell::Cell;
+use pool::Pool;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
-
-/// More threads than this may be in actions at once, but each further one translates afresh.
-const MOST_IDLE: usize = 256;
-
-thread_local!(static LAST_PLACE: Cell<usize> = const { Cell::new(0) });
+use std::sync::Arc;
 
 /// The handler.
 pub struct Instructions {
     options: Options,
     wants_lines: WantsLines,
     store: Option<Arc<Arena>>,
-    /// Translations outlive threads, since some compilers start a thread for each piece of work.
-    /// These locks are only tried, because a forked child may have inherited one that is held.
-    idle: Box<[Mutex<Option<Box<Worker>>>]>,
+    has_callers: bool,
+    workers: Pool<Box<Worker>>,
 }
 
 /// What a thread holds from its outermost selected action to the end of that.
@@ -70,12 +65,21 @@ impl Instructions {
         Self::with_store(Some(Arc::new(functions::create_store(dir)?)))
     }
 
+    /// Says whether counts by function come with their calls and callers, as they do at first.
+    pub fn with_callers(self, has_callers: bool) -> Self {
+        Self { has_callers, ..self }
+    }
+
     fn with_store(store: Option<Arc<Arena>>) -> Result<Self, Error> {
         running::follow_bookkeeping()?;
-        let idle = (0..MOST_IDLE).map(|_| Mutex::default()).collect();
-        let handler =
-            Self { options: process::options(), wants_lines: lines::wanted(), store, idle };
-        handler.put_back(handler.new_worker()?);
+        let handler = Self {
+            options: process::options(),
+            wants_lines: lines::wanted(),
+            store,
+            has_callers: true,
+            workers: Pool::new(),
+        };
+        handler.workers.add(handler.new_worker()?);
         Ok(handler)
     }
 
@@ -91,26 +95,11 @@ impl Instructions {
         Ok(Box::new(Worker { counter, functions, open: vec![], generation: fork_generation() }))
     }
 
-    /// The places for idle workers, starting with that of the one whose code this core may have.
-    fn places(&self) -> impl Iterator<Item = usize> {
-        std::iter::once(LAST_PLACE.get()).chain(0..self.idle.len())
-    }
-
     fn take_worker(&self) -> Result<Box<Worker>, String> {
-        let idle = self.places().find_map(|place| self.idle[place].try_lock().ok()?.take());
-        let mut worker = idle.map_or_else(|| self.new_worker(), Ok)?;
+        let mut worker = self.workers.take().map_or_else(|| self.new_worker(), Ok)?;
+        worker.functions.iter_mut().for_each(|all| all.has_callers = self.has_callers);
         worker.counter.prepare();
         Ok(worker)
-    }
-
-    fn put_back(&self, worker: Box<Worker>) {
-        let free = |place: usize| Some((place, self.idle[place].try_lock().ok()?));
-        if let Some((place, mut slot)) =
-            self.places().filter_map(free).find(|free| free.1.is_none())
-        {
-            LAST_PLACE.set(place);
-            *slot = Some(worker);
-        }
     }
 }
 
@@ -144,7 +133,7 @@ impl Worker {
     /// Each nest has its own series of samples, so that a short action gets enough of them.
     fn sample_innermost(&mut self) {
         if let Some((functions, &Zone { nest: Some(nest), began, .. })) =
-            self.functions.as_ref().zip(self.open.last())
+            self.functions.as_ref().filter(|all| all.has_callers).zip(self.open.last())
         {
             self.counter.sample(functions.pace(nest), began);
         }
@@ -202,7 +191,7 @@ impl Handler for Instructions {
             };
             worker.end(action);
             if let Some(worker) = held.take_if(|worker| worker.open.is_empty()) {
-                self.put_back(worker);
+                self.workers.put_back(worker);
             }
         });
     }

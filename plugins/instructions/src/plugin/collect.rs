@@ -18,7 +18,7 @@ use std::path::Path;
 /// So many counts by line keep their unit and input.
 const MOST_LINES_BY_UNIT: usize = 2 * MOST_BY_UNIT;
 
-pub fn write(work: &Path, outputs: &mut Outputs) -> Result<()> {
+pub fn write(work: &Path, has_callers: bool, outputs: &mut Outputs) -> Result<()> {
     let (paths, sources) = (actprof_arena::files(work, EXTENSION)?, read_sources(work));
     // By input, so that the order in which a build started its compiles changes nothing.
     let mut files = Vec::from_iter(paths.iter().map(|path| (sources.input_of(path), path)));
@@ -58,7 +58,7 @@ pub fn write(work: &Path, outputs: &mut Outputs) -> Result<()> {
     CallTree::pool_smallest(&mut own, MOST_LINES_BY_UNIT, MOST_LINES_BY_UNIT);
     pool_the_rest(by_code, &named, &mut own);
     if !own.is_empty() {
-        save(tree, &own, &sampled.stacks, outputs)?;
+        save(tree, &own, has_callers.then_some(&sampled.stacks), outputs)?;
     }
     ensure!(
         is_whole,
@@ -69,13 +69,20 @@ pub fn write(work: &Path, outputs: &mut Outputs) -> Result<()> {
 }
 
 /// The three kinds of file are written side by side, since the user is waiting for them.
-fn save(mut tree: CallTree, own: &Amounts, samples: &Amounts, outputs: &mut Outputs) -> Result<()> {
+fn save(
+    mut tree: CallTree,
+    own: &Amounts,
+    samples: Option<&Amounts>,
+    outputs: &mut Outputs,
+) -> Result<()> {
     let flat_file = outputs.claim(INSTRUCTIONS_FILE)?;
-    let (mut flat, calls_file) = (tree.flatten(own), outputs.claim(&calls_file_of(INSTRUCTIONS))?);
-    let save_flat = || {
+    let mut flat = tree.flatten(own);
+    let mut save_flat = || {
         flat.pool_smallest(MOST_BY_UNIT);
         flat.append_to(&flat_file)
     };
+    let Some(samples) = samples else { return Ok(save_flat()?) };
+    let calls_file = outputs.claim(&calls_file_of(INSTRUCTIONS))?;
     side_by_side(save_flat, || tree.spread(own, samples)).0?;
     let (calls, profiles) =
         side_by_side(|| tree.append_to(&calls_file), || profiles::write(&tree, outputs));

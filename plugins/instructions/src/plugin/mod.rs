@@ -12,11 +12,19 @@ mod profiles;
 use crate::Instructions;
 use actprof_callgrind::{COUNTER_FACT, METRICS};
 use actprof_plugin::anyhow::{self, bail};
-use actprof_plugin::{Flag, Handlers, Launch, Plugin, Result, Role, Settings, Setup};
+use actprof_plugin::{
+    Flag, Handlers, Launch, Plugin, Result, Role, Setting, Settings, Setup, Takes,
+};
 #[cfg(not(actprof_library))]
 use actprof_plugin::{Outputs, Report};
 use std::ffi::OsStr;
 
+const NO_CALLERS: &str = "no-callers";
+const SETTINGS: &[Setting] = &[Setting::new(
+    NO_CALLERS,
+    Takes::Nothing,
+    "With --instructions, keep only what each function ran itself, which is quicker",
+)];
 const TUNABLES_VARIABLE: &str = "GLIBC_TUNABLES";
 /// Has the C library use the string and memory routines of any processor with AVX2, as it does under
 /// Valgrind. Otherwise counts would differ between Intel's and AMD's, and with the cache's size.
@@ -31,7 +39,10 @@ pub struct InstructionsPlugin;
 impl Plugin for InstructionsPlugin {
     fn flag(&self) -> Flag {
         let help = "Count their instructions exactly, near native speed";
-        Flag::new("instructions", Role::Instrumenting, help).metrics(METRICS)
+        Flag::new("instructions", Role::Instrumenting, help)
+            .metrics(METRICS)
+            .settings(SETTINGS)
+            .brief(NO_CALLERS)
     }
 
     fn check(&self, settings: &Settings) -> Result<()> {
@@ -53,7 +64,8 @@ impl Plugin for InstructionsPlugin {
     }
 
     fn install(&self, setup: &Setup, handlers: &mut Handlers) -> Result<()> {
-        handlers.add(Instructions::by_function(setup.work).map_err(anyhow::Error::from_boxed)?)?;
+        let handler = Instructions::by_function(setup.work).map_err(anyhow::Error::from_boxed)?;
+        handlers.add(handler.with_callers(!setup.settings.has(NO_CALLERS)))?;
         let is_random = are_addresses_random();
         handlers.describe(COUNTER_FACT, "actprof");
         handlers.describe("cpu_extensions", &cpu_extensions());
@@ -77,7 +89,7 @@ impl Plugin for InstructionsPlugin {
 
     #[cfg(not(actprof_library))]
     fn collect(&self, setup: &Setup, _: &mut Report, outputs: &mut Outputs) -> Result<()> {
-        collect::write(setup.work, outputs)
+        collect::write(setup.work, !setup.settings.has(NO_CALLERS), outputs)
     }
 }
 

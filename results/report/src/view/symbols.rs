@@ -35,7 +35,7 @@ impl<'a> Symbols<'a> {
         let (metric, is_all) = (native.metric, matches!(scope, Scope::All));
         ensure!(
             is_all || native.has_callers,
-            "these {metric} were stored without their callers; measure again"
+            "these {metric} were stored without their callers; measure again, without --no-callers"
         );
         let ranking = Ranking::new(native, scope, by_line)?;
         ensure!(

@@ -370,7 +370,7 @@ impl<'a> Trace<'a> {
         if matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Endbr64) {
             // Compilers pad up to the start of a loop.
             let next = instruction.next_ip();
-            if next % LOOP_ALIGNMENT == 0 && self.holds(next) {
+            if next.is_multiple_of(LOOP_ALIGNMENT) && self.holds(next) {
                 self.expect_branch_to(next);
             }
             return Some(());
