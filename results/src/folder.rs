@@ -212,7 +212,7 @@ impl Folder {
                 let mut actions = sum.to_report().actions;
                 sum.merge(added);
                 sum.head.files = files;
-                let (saved, mut sum) = (save(&sum, &self.dir), sum.head);
+                let (saved, mut sum) = (save(&mut sum, &self.dir), sum.head);
                 if actions.is_empty() {
                     sum.actions = rows;
                 } else {
@@ -276,7 +276,7 @@ fn remove_abandoned_work(dir: &Path) {
 }
 
 /// Replaces the report in one step, so that a reader never sees half of one.
-fn save(stored: &Stored, dir: &Path) -> Result<()> {
+fn save(stored: &mut Stored, dir: &Path) -> Result<()> {
     let staging = tempfile::Builder::new().prefix(WORK_PREFIX).tempdir_in(dir)?;
     let staged = staging.path().join(REPORT_FILE);
     file::write(stored, File::create(&staged)?)?;

@@ -52,4 +52,4 @@ pub use row::{Bench, Metrics, Row, Text};
 pub use runs::{Runs, Series};
 pub use say::say;
 pub use stored::{Actions, Part, Stored};
-pub use threads::side_by_side;
+pub use threads::{map_side_by_side, side_by_side};

@@ -1,12 +1,13 @@
 //! Reading a report of either format.
 
+use super::write::ROWS_START;
 use super::{MAX_REPORT_BYTES, PACKED_FORMAT, REPORT_FILE, Tail};
 use crate::{FORMAT, Part, Report, Stored};
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 impl Report {
@@ -98,20 +99,28 @@ fn read(path: &Path) -> Result<Stored> {
     }
 }
 
-/// The `files` of a report, without the time that its rows would take to build.
+/// The `files` of a report that is laid out as actprof wrote it, without reading its rows.
 pub(crate) fn list_files(path: &Path) -> Option<BTreeSet<String>> {
-    #[derive(Deserialize)]
-    struct Listing {
-        format: u32,
-        files: BTreeSet<String>,
-        #[serde(rename = "actions")]
-        _actions: IgnoredAny,
-    }
     if let Some(tail) = Tail::read(path) {
         return Some(tail.totals.files);
     }
-    let listing: Listing = serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
-    (listing.format == FORMAT).then_some(listing.files)
+    let (mut file, mut head) =
+        (BufReader::new(File::open(path).ok()?.take(MAX_REPORT_BYTES)), vec![]);
+    let ends = |head: &[u8]| {
+        head.strip_suffix(b"\n").is_some_and(|at| at.ends_with(ROWS_START.as_bytes()))
+    };
+    while !ends(&head) {
+        file.read_until(b'\n', &mut head).ok().filter(|&length| length > 0)?;
+    }
+    head.extend(b"]}");
+    let Listing { format, files } = serde_json::from_slice(&head).ok()?;
+    (format == FORMAT).then_some(files)
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    format: u32,
+    files: BTreeSet<String>,
 }
 
 #[derive(Deserialize)]

@@ -9,6 +9,9 @@ use std::path::Path;
 
 /// A packed report starts with its parts, so that the rest can be replaced when one is added.
 const PACKED_START: &str = "{\n  \"parts\": [";
+/// What follows the other keys of a plain report.
+pub(super) const ROWS_START: &str = ",\n  \"actions\": [";
+const BUFFER_BYTES: usize = 64 << 10;
 /// Ends a list whose items each have a line.
 const LIST_END: &str = "\n  ]";
 
@@ -37,8 +40,8 @@ fn write_plain<R: Serialize>(
     rows: impl IntoIterator<Item = R>,
     parts: &[Part],
 ) -> io::Result<()> {
-    let mut out = BufWriter::new(out);
-    write!(out, "{{{},\n  \"actions\": [", head_lines(head, head.format)?)?;
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
+    write!(out, "{{{}{ROWS_START}", head_lines(head, head.format)?)?;
     write_items(&mut out, rows)?;
     if !parts.is_empty() {
         out.write_all(b",\n  \"parts\": [")?;
@@ -65,36 +68,44 @@ impl Report {
 
 impl Stored {
     /// Writes JSON that lists every row, however many there are.
-    pub fn write_json(&self, mut out: impl Write) -> io::Result<()> {
-        match self.small_json() {
-            Some(json) => out.write_all(&json),
-            None => write_plain(out, &self.head, self.actions().iter().flatten(), &[]),
+    pub fn write_json(&self, out: impl Write) -> io::Result<()> {
+        if !self.is_small() {
+            return write_plain(out, &self.head, self.actions().iter().flatten(), &[]);
         }
-    }
-
-    /// The plain form, with each row's input, if its rows fit [`MAX_PLAIN_BYTES`].
-    fn small_json(&self) -> Option<Vec<u8>> {
-        let mut room = vec![0; MAX_PLAIN_BYTES];
-        write_items(&mut &mut room[..], self.parts.iter().flat_map(Part::rows)).ok()?;
+        // A selection leaves units in the parts that no row has.
         let mut tidy = self.clone();
         tidy.tidy();
-        let rows = Vec::from_iter(tidy.actions().iter().flatten());
-        let inputs = Vec::from_iter(tidy.parts.iter().filter_map(|part| part.input.as_deref()));
+        tidy.write_small(out)
+    }
+
+    fn is_small(&self) -> bool {
+        let add = |sum: usize, part: &Part| {
+            Some(sum + part.listed_bytes()).filter(|&sum| sum <= MAX_PLAIN_BYTES)
+        };
+        self.parts.iter().try_fold(0, add).is_some()
+    }
+
+    /// The plain form, with each row's input. There must be one part for each input, in order.
+    fn write_small(&self, out: impl Write) -> io::Result<()> {
+        let inputs = Vec::from_iter(self.parts.iter().filter_map(|part| part.input.as_deref()));
         // With no more than one known input, the coverage already names it, so no parts are written.
         let is_plain = inputs.is_empty()
-            || tidy.parts.len() == 1 && self.head.inputs().is_some_and(|all| all == inputs);
-        let mut json = vec![];
-        write_plain(&mut json, &self.head, rows, if is_plain { &[] } else { &tidy.parts }).ok()?;
-        Some(json)
+            || self.parts.len() == 1 && self.head.inputs().is_some_and(|all| all == inputs);
+        let parts = if is_plain { &[] } else { &self.parts[..] };
+        write_plain(out, &self.head, self.actions().iter().flatten(), parts)
     }
 }
 
 /// Writes `report.json` in the form that suits its size.
-pub(crate) fn write(stored: &Stored, mut out: impl Write) -> io::Result<()> {
-    if let Some(json) = stored.small_json() {
-        return out.write_all(&json);
+pub(crate) fn write(stored: &mut Stored, out: impl Write) -> io::Result<()> {
+    if stored.is_small() {
+        stored.parts.sort_by(|a, b| a.input.cmp(&b.input));
+        if !stored.parts.is_sorted_by(|a, b| a.input < b.input) {
+            stored.tidy();
+        }
+        return stored.write_small(out);
     }
-    let mut out = BufWriter::new(out);
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
     out.write_all(PACKED_START.as_bytes())?;
     write_packed(&mut out, &stored.parts, &stored.to_totals())?;
     out.flush()

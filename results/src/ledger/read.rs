@@ -2,11 +2,14 @@
 
 use super::*;
 use crate::report::combine;
-use crate::{Compiles, Coverage, Part, Report, Row, Stored, Text, Unfinished, alarm};
+use crate::{
+    Compiles, Coverage, Part, Report, Row, Stored, Text, Unfinished, alarm, map_side_by_side,
+};
 use actprof_arena::{Arena, explain, files, load_bytes};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The kind of the action that lasts as long as its process.
@@ -44,17 +47,16 @@ pub fn read_ledgers_by_input(dir: &Path, exited: Option<u32>) -> io::Result<(Gat
     let (alarms, runs_dir) = (alarm::in_folder(dir), std::env::current_dir().unwrap_or_default());
     alarms.iter().for_each(|(_, cause)| gathered.report.lose(alarm::warning(cause)));
     let is_dismissed = |pid: u32| dir.join(format!("{pid}.{DISMISSED_EXTENSION}")).is_symlink();
-    let mut parts = vec![];
-    for path in files(dir, EXTENSION)? {
+    let mut paths = files(dir, EXTENSION)?;
+    paths.retain(|path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if alarms.iter().any(|(pid, _)| name.starts_with(pid)) {
-            continue;
-        }
-        match Arena::open(&path) {
-            Ok(arena) => {
-                let process = Reader::new(arena).gather(&mut gathered.report, exited, is_dismissed);
-                parts.extend(process.add_to(&mut gathered, &mut coverage, &runs_dir));
-            }
+        !alarms.iter().any(|(pid, _)| name.starts_with(pid))
+    });
+    let read = |path: &PathBuf| Ok(Reader::new(Arena::open(path)?).gather(exited, is_dismissed));
+    let mut parts = vec![];
+    for process in map_side_by_side::<_, io::Result<_>>(&paths, read) {
+        match process {
+            Ok(process) => parts.extend(process.add_to(&mut gathered, &mut coverage, &runs_dir)),
             Err(error) => {
                 gathered.report.processes += 1;
                 gathered.report.lose(alarm::warning(&explain(&error)));
@@ -106,8 +108,10 @@ pub fn read_sources(dir: &Path) -> Sources {
 /// What one ledger holds.
 #[derive(Default)]
 struct Process {
-    /// By the input that a host has named, with `None` for that of the process.
-    rows: BTreeMap<Option<Text>, Vec<Row>>,
+    /// One for each input that a host has named, and one with no input for that of the process.
+    parts: Vec<Part>,
+    /// How its processes ended.
+    ending: Report,
     notes: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -143,9 +147,13 @@ impl Process {
         for (topic, texts) in self.notes {
             gathered.notes.entry(topic).or_default().extend(texts);
         }
-        let part =
-            |(input, rows): (Option<Text>, Vec<Row>)| Part::new(input.or(Some(own.clone())), &rows);
-        self.rows.into_iter().map(part).collect()
+        let (report, ending) = (&mut gathered.report, self.ending);
+        report.processes += ending.processes;
+        report.complete &= ending.complete;
+        report.unfinished.extend(ending.unfinished);
+        ending.warnings.into_iter().for_each(|warning| report.warn(warning));
+        self.parts.iter_mut().for_each(|part| _ = part.input.get_or_insert_with(|| own.clone()));
+        self.parts
     }
 }
 
@@ -163,12 +171,12 @@ fn add_process(sum: &mut Compiles, process: &Compiles) {
 
 struct Reader {
     arena: Arena,
-    texts: HashMap<u64, Text>,
+    texts: FxHashMap<u64, Text>,
 }
 
 impl Reader {
     fn new(arena: Arena) -> Self {
-        Self { arena, texts: HashMap::new() }
+        Self { arena, texts: FxHashMap::default() }
     }
 
     fn get(&self, at: usize) -> u64 {
@@ -254,16 +262,11 @@ impl Reader {
         notes
     }
 
-    /// Says in `report` how the processes ended. The one that `exited`, and a worker that its own
-    /// program dismissed, could not say so themselves.
-    fn gather(
-        mut self,
-        report: &mut Report,
-        exited: Option<u32>,
-        is_dismissed: impl Fn(u32) -> bool,
-    ) -> Process {
+    /// The process that `exited`, and a worker that its own program dismissed, could not say
+    /// themselves that they ended in order.
+    fn gather(mut self, exited: Option<u32>, is_dismissed: impl Fn(u32) -> bool) -> Process {
         let (mut rows, notes) = (BTreeMap::from([(None, vec![])]), self.notes());
-        let mut rows_read = 0;
+        let (mut report, mut rows_read) = (Report::default(), 0);
         let processes = self.list(root::PROCESSES);
         report.processes += processes.len().max(1) as u64;
         let cut_short = processes.iter().filter(|&&node| self.get(node + process::FINISHED) == 0);
@@ -307,9 +310,13 @@ impl Reader {
         if let Some(cause) = self.arena.loss() {
             report.lose(format!("some actions or metrics are missing: {cause}"));
         }
+        drop(self);
         // All threads of a process have the same handlers, so a metric that one thread's row lacks
         // was not selected there, and the sum is not partial.
-        rows.values_mut().for_each(|rows| combine(rows, |_, _| {}));
-        Process { rows, notes }
+        let pack = |(input, mut rows)| {
+            combine(&mut rows, |_, _| {});
+            Part::new(input, &rows)
+        };
+        Process { parts: rows.into_iter().map(pack).collect(), ending: report, notes }
     }
 }

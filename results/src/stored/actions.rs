@@ -2,7 +2,8 @@
 
 use super::part::{Block, Part};
 use crate::{Row, Text};
-use std::collections::{BTreeMap, HashMap};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 /// The rows of a result or of one input, by kind and name.
@@ -22,7 +23,7 @@ struct Units<'a> {
 
 impl<'a> Actions<'a> {
     pub(super) fn new(parts: impl IntoIterator<Item = &'a Part>) -> Self {
-        let (parts, mut blocks) = (Vec::from_iter(parts), HashMap::<_, Vec<_>>::new());
+        let (parts, mut blocks) = (Vec::from_iter(parts), FxHashMap::<_, Vec<_>>::default());
         for (index, part) in parts.iter().enumerate() {
             for block in &part.blocks {
                 blocks.entry((&*block.0, &*block.1)).or_default().push((index, block));

@@ -7,8 +7,9 @@ pub use actions::Actions;
 pub use part::Part;
 
 use crate::{Report, Row, Text};
+use rustc_hash::FxHasher;
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{Hash, Hasher};
 
 /// A result with its rows by compiled input. It takes a sixth of the memory of a [`Report`].
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -110,10 +111,11 @@ pub(crate) fn keep_in_step(
         *parts = vec![Part::new(input, &report.actions)];
         return;
     }
-    let hasher = RandomState::new();
     let digest = |row: &Row| {
-        let values = Vec::from_iter(row.metrics.iter());
-        hasher.hash_one((row.runs, row.skipped, row.repeats, values, &row.partial, row.inflated))
+        let mut hasher = FxHasher::default();
+        (row.runs, row.skipped, row.repeats, &row.partial, row.inflated).hash(&mut hasher);
+        row.metrics.iter().for_each(|metric| metric.hash(&mut hasher));
+        hasher.finish()
     };
     let before: Vec<_> = report.actions.iter().map(digest).collect();
     finish(report);

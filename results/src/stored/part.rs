@@ -2,8 +2,8 @@
 
 use crate::{Bench, Row, Text};
 use anyhow::{Result, ensure};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 
 /// How far back to look for an equal layout. A result of `bench` has a new one in every row.
 const RECENT_LAYOUTS: usize = 32;
@@ -67,7 +67,7 @@ impl Part {
     /// Packs rows, which take least room in the order of their keys.
     pub fn new(input: Option<Text>, rows: &[Row]) -> Self {
         let mut part = Self { input, units: vec![], layouts: vec![], blocks: vec![] };
-        let (mut indices, mut rest) = (HashMap::new(), rows);
+        let (mut indices, mut rest) = (FxHashMap::default(), rows);
         while let Some(first) = rest.first() {
             let layout = part.layout_for(first);
             let is_alike = |row: &&Row| {
@@ -111,6 +111,27 @@ impl Part {
             ensure!(self.layouts.get(*layout).is_some_and(is_whole), "bad rows for {name}");
         }
         Ok(())
+    }
+
+    /// About the room that its rows would take as JSON.
+    pub(crate) fn listed_bytes(&self) -> usize {
+        const KEYS: usize =
+            r#",\n    {"kind":"","name":"","unit":"","runs":,"skipped":0,"repeats":0,"metrics":{}}"#.len();
+        let digits =
+            |number: &i64| number.unsigned_abs().checked_ilog10().unwrap_or(0) as usize + 1;
+        let block = |block @ Block(kind, name, layout, _): &Block| {
+            let Layout { metrics, partial, bench, .. } = &self.layouts[*layout];
+            let names = metrics.iter().chain(partial).map(|name| name.len() + r#""":,"#.len());
+            let bench = bench.as_ref().map_or(0, |_| KEYS);
+            let shared = KEYS + kind.len() + name.len() + names.sum::<usize>() + bench;
+            let row = |row: &[i64]| {
+                shared
+                    + self.units[row[0] as usize].len()
+                    + row[1..].iter().map(digits).sum::<usize>()
+            };
+            self.numbers(block).map(row).sum::<usize>()
+        };
+        self.blocks.iter().map(block).sum()
     }
 
     /// Its rows, in the order in which they were packed.

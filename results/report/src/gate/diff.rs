@@ -1,6 +1,7 @@
 //! Every change between two reports, and the verdict on them.
 
 use super::change::{Judge, Pair};
+use super::limits::Rule;
 use super::pairs::{Shared, Side};
 use super::total::{self, Compared};
 use super::trust::{self, Difference};
@@ -8,7 +9,7 @@ use super::{Alignment, Change, Limits, Total};
 use crate::{Catalog, view};
 use actprof_core::Metric;
 use actprof_core::select::{print_name, print_unit};
-use actprof_results::{FORMAT, Report};
+use actprof_results::{FORMAT, Report, map_side_by_side};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -127,7 +128,7 @@ impl<'a> Diff<'a> {
         limits: &Limits,
         all_units: bool,
     ) {
-        let mut idle: Vec<_> = limits
+        let rules: Vec<_> = limits
             .rules
             .iter()
             .filter(|rule| metrics.iter().any(|metric| metric.name == rule.metric))
@@ -135,7 +136,6 @@ impl<'a> Diff<'a> {
         let mut selectors = [base, new].into_iter().flat_map(|side| side.totals.selectors.keys());
         // Such a selector gives a metric to only some runs of an action, as the user meant.
         let needs_every_unit = !selectors.any(|selector| selector.contains(['@', '#', '/']));
-        let (mut unmeasured, mut compared) = (None, Compared::default());
         let catalog = Catalog(&[&new.totals, &base.totals]);
         let judges = Vec::from_iter(metrics.iter().map(|&metric| {
             let is_rough = metric.is_moved_by(Metric::RANDOM_ADDRESSES)
@@ -149,17 +149,16 @@ impl<'a> Diff<'a> {
                 has_all_units: shared.units.is_none(),
             }
         }));
-        for &action in &shared.actions {
+        let compare = |action: (&'a str, &'a str)| {
             let rows = [base, new].map(|side| side.actions.rows(action));
             let pairs = shared.pairs(&rows[0], &rows[1]);
             let mut site = new.totals.site(action.0, action.1);
             site.aliases.extend(base.totals.site(action.0, action.1).aliases);
-            idle.retain(|rule| {
-                !pairs
-                    .iter()
-                    .any(|pair| pair.has(&rule.metric) && rule.matches(&site, &pair.row.unit))
-            });
-            compared.add(&pairs);
+            let is_used = |rule: &&Rule| {
+                let matches = |pair: &Pair| rule.matches(&site, &pair.row.unit);
+                pairs.iter().any(|pair| pair.has(&rule.metric) && matches(pair))
+            };
+            let (mut changes, mut unmeasured) = (vec![], None);
             for judge @ Judge { metric, .. } in &judges {
                 let Some(mut change) = judge.change((action, &site), &pairs) else { continue };
                 // What a limit of its own allows an action must not fail the process around it.
@@ -175,9 +174,20 @@ impl<'a> Diff<'a> {
                 if !all_units {
                     change.keep_first_units(view::MOST_UNITS);
                 }
-                self.changes.push(change);
+                changes.push(change);
             }
+            (changes, unmeasured, total::sums(&pairs), Vec::from_iter(rules.iter().map(is_used)))
+        };
+        let (mut unmeasured, mut compared) = (None, Compared::default());
+        let mut are_used = vec![false; rules.len()];
+        let actions = Vec::from_iter(shared.actions.iter().copied());
+        for (changes, problem, sums, used) in map_side_by_side(&actions, |&at| compare(at)) {
+            self.changes.extend(changes);
+            unmeasured = unmeasured.or(problem);
+            compared.add(sums);
+            are_used.iter_mut().zip(used).for_each(|(any, used)| *any |= used);
         }
+        let mut idle = Vec::from_iter(rules.iter().zip(are_used).filter(|at| !at.1).map(|at| at.0));
         self.problems.extend(unmeasured);
         self.totals = metrics.iter().map(|&at| compared.total(at, catalog, sides)).collect();
         // The note on the kinds that one side lacks speaks for the limits on them.

@@ -33,34 +33,42 @@ pub fn whole(metric: Metric, catalog: Catalog, rows: &[Row]) -> Option<(i64, &'s
     Some((if metric.merge() == Merge::Max { largest } else { whole.amount as i64 }, whole.name()))
 }
 
+/// The sum of an action's units on each side. A number that the other side did not measure is left out.
+pub fn sums(pairs: &[Pair]) -> [Option<Row>; 2] {
+    let mut sums: [Option<Row>; 2] = [None, None];
+    for pair in pairs {
+        for (side, (row, other)) in
+            [(pair.base, pair.new), (pair.new, pair.base)].iter().enumerate()
+        {
+            let Some(row) = row else { continue };
+            let sum = sums[side].get_or_insert_with(|| Row {
+                kind: row.kind.clone(),
+                name: row.name.clone(),
+                ..Row::default()
+            });
+            let lacking = row.metrics.iter().map(|(metric, _)| metric).filter(|metric| {
+                other.is_some_and(|other| other.runs > 0 && other.metrics.get(metric).is_none())
+            });
+            match &Vec::from_iter(lacking)[..] {
+                [] => sum.add(row),
+                lacking => {
+                    let mut shared = (*row).clone();
+                    lacking.iter().for_each(|metric| _ = shared.metrics.take(metric));
+                    sum.add(&shared);
+                }
+            }
+        }
+    }
+    sums
+}
+
 /// A row for each compared action on each side.
 #[derive(Default)]
 pub struct Compared([Vec<Row>; 2]);
 
 impl Compared {
-    /// Adds the units of one action. A number that the other side did not measure is left out.
-    pub fn add(&mut self, pairs: &[Pair]) {
-        let mut sums: [Option<Row>; 2] = [None, None];
-        for pair in pairs {
-            for (side, (row, other)) in
-                [(pair.base, pair.new), (pair.new, pair.base)].iter().enumerate()
-            {
-                let Some(row) = row else { continue };
-                let (kind, name) = (row.kind.clone(), row.name.clone());
-                let sum = sums[side].get_or_insert_with(|| Row { kind, name, ..Row::default() });
-                let lacking = row.metrics.iter().map(|(metric, _)| metric).filter(|metric| {
-                    other.is_some_and(|other| other.runs > 0 && other.metrics.get(metric).is_none())
-                });
-                match &Vec::from_iter(lacking)[..] {
-                    [] => sum.add(row),
-                    lacking => {
-                        let mut shared = (*row).clone();
-                        lacking.iter().for_each(|metric| _ = shared.metrics.take(metric));
-                        sum.add(&shared);
-                    }
-                }
-            }
-        }
+    /// Adds the [`sums`] of one action.
+    pub fn add(&mut self, sums: [Option<Row>; 2]) {
         self.0.iter_mut().zip(sums).for_each(|(rows, sum)| rows.extend(sum));
     }
 
