@@ -77,9 +77,12 @@ impl Plugin for FlamegraphPlugin {
             let path = outputs.claim(&actprof_stacks::calls_file_of(SAMPLES))?;
             profile.by_line(&stacks).write(&path).context("cannot write the samples by line")?;
         }
-        let save_functions = || stacks.write(&dir.join(actprof_stacks::SAMPLES_FILE));
-        let (functions, views) =
-            actprof_plugin::side_by_side(save_functions, || profile.write_with(&stacks, dir));
-        views.and(functions).with_context(|| format!("cannot write to {}", dir.display()))
+        let save_data = || {
+            stacks.write(&dir.join(actprof_stacks::SAMPLES_FILE))?;
+            profile.write_data(&stacks, dir)
+        };
+        let (data, picture) =
+            actprof_plugin::side_by_side(save_data, || profile.write_picture(&stacks, dir));
+        data.and(picture).with_context(|| format!("cannot write to {}", dir.display()))
     }
 }

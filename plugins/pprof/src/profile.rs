@@ -222,13 +222,17 @@ impl Profile {
 
     /// Writes the three files into `dir`. Without samples there is no SVG.
     pub fn write(&self, dir: &Path) -> io::Result<()> {
-        self.write_with(&self.by_function(), dir)
+        let stacks = self.by_function();
+        self.write_data(&stacks, dir).and_then(|()| self.write_picture(&stacks, dir))
     }
 
-    /// Writes the profile's files. `stacks` must have been made from this profile.
-    pub(crate) fn write_with(&self, stacks: &Stacks, dir: &Path) -> io::Result<()> {
+    /// `stacks` must have been made from this profile.
+    pub(crate) fn write_data(&self, stacks: &Stacks, dir: &Path) -> io::Result<()> {
         replace(dir, PPROF_FILE, &self.pprof()?)?;
-        replace(dir, FOLDED_FILE, folded::write(stacks).as_bytes())?;
+        replace(dir, FOLDED_FILE, folded::write(stacks).as_bytes())
+    }
+
+    pub(crate) fn write_picture(&self, stacks: &Stacks, dir: &Path) -> io::Result<()> {
         match self.draw(stacks, false)? {
             Some(svg) => replace(dir, SVG_FILE, svg.as_bytes()),
             // With no samples to draw, an earlier flamegraph is removed, or it would pass for this

@@ -1,5 +1,6 @@
 //! Turns logs of raw samples into a profile.
 
+use super::index::Indexes;
 use super::modules::{self, Binary, Module, Unwinder};
 use super::perf_map::PerfMap;
 use super::record::{self, Entry, Retry, Sample};
@@ -46,6 +47,7 @@ struct Collector {
     /// That of the log which is being read.
     input: Option<Text>,
     binaries: FxHashMap<Binary, usize>,
+    indexes: Indexes,
     mapped: FxHashMap<String, u64>,
     stacks: FxHashMap<RawStack, Weight>,
 }
@@ -124,7 +126,7 @@ impl Collector {
     ) {
         let (mut addresses, mut complete) = (sample.frames.to_vec(), sample.header.complete);
         if let Some(retry) = &sample.retry {
-            let (again, end) = after.unwrap_or(before).walk(retry, map, cache);
+            let (again, end) = after.unwrap_or(before).walk(retry, map, cache, &mut self.indexes);
             complete = end == End::Complete;
             if complete || again.len() > addresses.len() {
                 addresses = again;
@@ -165,8 +167,8 @@ impl Collector {
                     binary.path.display()
                 ));
             }
-            let (frames, known) =
-                symbols::resolve(binary, image.as_deref().unwrap_or_default(), &addresses);
+            let (image, mended) = (image.as_deref().unwrap_or_default(), self.indexes.of(binary));
+            let (frames, known) = symbols::resolve(binary, image, mended.as_deref(), &addresses);
             self.profile.binaries.insert(binary.path.to_string_lossy().into_owned(), known);
             let frames = frames.into_iter().map(|frame| {
                 let shared = distinct.get(&frame).cloned().unwrap_or_else(|| Arc::new(frame));
@@ -220,11 +222,19 @@ impl Table {
     }
 
     /// Through code that is in no file, it follows frame pointers, which Python's trampolines lack.
-    fn walk(&self, retry: &Retry, map: &PerfMap, cache: &mut Cache) -> (Vec<u64>, End) {
+    fn walk(
+        &self,
+        retry: &Retry,
+        map: &PerfMap,
+        cache: &mut Cache,
+        indexes: &mut Indexes,
+    ) -> (Vec<u64>, End) {
         let unwinder = self.unwinder.get_or_init(|| {
             let mut unwinder = Unwinder::new();
-            let tables =
-                self.modules.iter().filter_map(|m| m.unwind_tables(m.binary.open()?, true));
+            let tables = self
+                .modules
+                .iter()
+                .filter_map(|m| m.unwind_tables(m.binary.open()?, indexes.of(&m.binary)));
             tables.for_each(|tables| unwinder.add_module(tables));
             unwinder
         });

@@ -4,9 +4,11 @@
 //! the next function. lld then indexes only the empty one. Finding such entries means reading
 //! the whole index, so it is left until after the compile.
 
-use super::modules::Elf;
+use super::modules::{Binary, Elf};
 use gimli::{BaseAddresses, EhFrame, EhFrameOffset, LittleEndian, UnwindSection};
 use object::{Object, ObjectSection};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// The version and encodings that every common linker writes.
 const USUAL_FORM: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
@@ -14,8 +16,19 @@ const HEADER_BYTES: usize = 12;
 /// Where a table entry of that form has its function's size.
 const SIZE_FIELD: usize = 12;
 
+/// The processes of a build share their files, so each is mended once.
+#[derive(Default)]
+pub struct Indexes(FxHashMap<Binary, Option<Arc<[u8]>>>);
+
+impl Indexes {
+    pub fn of(&mut self, binary: &Binary) -> Option<Arc<[u8]>> {
+        let mend = || mended(&Elf::parse(&binary.open()?).ok()?).map(Arc::from);
+        self.0.entry(binary.clone()).or_insert_with(mend).clone()
+    }
+}
+
 /// A copy of `.eh_frame_hdr` in which no empty function hides another.
-pub fn mended(elf: &Elf) -> Option<Vec<u8>> {
+fn mended(elf: &Elf) -> Option<Vec<u8>> {
     let (header, frames) =
         (elf.section_by_name(".eh_frame_hdr")?, elf.section_by_name(".eh_frame")?);
     let (mut index, data) = (header.data().ok()?.to_vec(), frames.data().ok()?);

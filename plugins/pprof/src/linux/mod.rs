@@ -8,6 +8,7 @@
 mod clocks;
 #[cfg(feature = "profile")]
 mod collect;
+#[cfg(feature = "profile")]
 mod index;
 #[allow(unsafe_code)]
 mod loader;

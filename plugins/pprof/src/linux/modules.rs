@@ -1,6 +1,5 @@
 //! Which files hold the process's code, and their unwinding tables.
 
-use super::index;
 use super::loader::{self, Image, Loaded};
 use actprof_process::files::{self, Changes};
 use framehop::x86_64::UnwinderX86_64;
@@ -64,8 +63,12 @@ impl Deref for Section {
 }
 
 impl Module {
-    /// `mend` is for after the compile, when there is time.
-    pub fn unwind_tables(&self, image: Image, mend: bool) -> Option<framehop::Module<Section>> {
+    /// A `mended` index takes the place of the file's own.
+    pub fn unwind_tables(
+        &self,
+        image: Image,
+        mended: Option<Arc<[u8]>>,
+    ) -> Option<framehop::Module<Section>> {
         let image = Arc::new(image);
         let elf = Elf::parse(&image).ok()?;
         let section = |name| {
@@ -82,8 +85,7 @@ impl Module {
         };
         let (eh_frame_svma, eh_frame) = section(".eh_frame").unzip();
         let (eh_frame_hdr_svma, eh_frame_hdr) = section(".eh_frame_hdr").unzip();
-        let mended = mend.then(|| index::mended(&elf)).flatten();
-        let eh_frame_hdr = mended.map(|index| Section::Copied(index.into())).or(eh_frame_hdr);
+        let eh_frame_hdr = mended.map(Section::Copied).or(eh_frame_hdr);
         let sections = ExplicitModuleSectionInfo {
             base_svma: 0,
             text_svma: section(".text").map(|(addresses, _)| addresses),
@@ -155,6 +157,6 @@ fn inspect(loaded: &Loaded) -> (Module, Option<framehop::Module<Section>>) {
     let path = path.canonicalize().unwrap_or(path);
     let binary = Binary { stamp: image.is_some().then(|| stamp(&path)), path };
     let module = Module { binary, bias: loaded.bias, addresses: loaded.addresses.clone() };
-    let tables = image.and_then(|image| module.unwind_tables(image, false));
+    let tables = image.and_then(|image| module.unwind_tables(image, None));
     (module, tables)
 }

@@ -1,6 +1,5 @@
 //! Names the functions at a binary's addresses.
 
-use super::index;
 use super::modules::{Binary, Elf};
 use crate::profile::Frame;
 use actprof_stacks::Function;
@@ -14,9 +13,10 @@ use std::path::Path;
 pub fn resolve(
     binary: &Binary,
     image: &[u8],
+    mended: Option<&[u8]>,
     addresses: &[u64],
 ) -> (Vec<Frame>, actprof_stacks::Binary) {
-    let starts = Elf::parse(image).ok().and_then(|elf| function_starts(&elf, addresses));
+    let starts = Elf::parse(image).ok().and_then(|elf| function_starts(&elf, mended?, addresses));
     let mut symbols = Symbols::new(&binary.path, image);
     let named = symbols.name(addresses, starts.as_deref().unwrap_or(addresses), |_| true);
     let frames = named.into_iter().map(|mut functions| {
@@ -27,13 +27,12 @@ pub fn resolve(
 }
 
 /// Where each address's function starts, by the unwinding tables, which stripping leaves in place.
-fn function_starts(elf: &Elf, addresses: &[u64]) -> Option<Vec<u64>> {
+fn function_starts(elf: &Elf, mended: &[u8], addresses: &[u64]) -> Option<Vec<u64>> {
     let (index, frames) =
         (elf.section_by_name(".eh_frame_hdr")?, elf.section_by_name(".eh_frame")?);
     let bases =
         BaseAddresses::default().set_eh_frame_hdr(index.address()).set_eh_frame(frames.address());
-    let index = index::mended(elf)?;
-    let index = EhFrameHdr::new(&index, LittleEndian).parse(&bases, 8).ok()?;
+    let index = EhFrameHdr::new(mended, LittleEndian).parse(&bases, 8).ok()?;
     let (table, frames) = (index.table()?, EhFrame::new(frames.data().ok()?, LittleEndian));
     let start = |&address: &u64| {
         let entry = table.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset);
