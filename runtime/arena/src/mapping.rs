@@ -54,7 +54,14 @@ impl Mapping {
         let index = (0..VIEWS).find(fits).ok_or(io::ErrorKind::FileTooLarge)?;
         let view = self.view(index)?;
         let is_smaller = |old| self.views[index..].iter().all(|view| view.load(Acquire) != old);
-        let _ = self.current.fetch_update(Release, Acquire, |old| is_smaller(old).then_some(view));
+        if self
+            .current
+            .fetch_update(Release, Acquire, |old| is_smaller(old).then_some(view))
+            .is_ok()
+        {
+            // A page counts as the process's memory once for each view that it was used through.
+            self.release(0..self.length.load(Acquire));
+        }
         for view in self.views[index..].iter().map(|view| view.load(Acquire)) {
             if !view.is_null() {
                 memcheck::show(view, words);
