@@ -19,7 +19,7 @@ pub fn of(function: Function, limit: usize) -> Vec<u8> {
         *(if holds(middle - 1) == function.0 { &mut size } else { &mut too_much }) = middle;
     }
     let mut code = vec![0; size];
-    Memory::copy(function.0, &mut code);
+    Memory::copy_constant(function.0, &mut code);
     code
 }
 
@@ -30,9 +30,9 @@ fn target(end: usize, distance: [u8; 4]) -> usize {
 /// The functions that indirect calls and jumps in this code read from memory.
 fn through_memory(start: usize, code: &[u8]) -> impl Iterator<Item = usize> {
     let indirect = (start..).zip(code.array_windows::<6>());
-    indirect
-        .filter(|(_, bytes)| matches!(bytes, [0xff, 0x15 | 0x25, ..]))
-        .flat_map(|(at, &[_, _, a, b, c, d])| Memory::copy_words::<1>(target(at + 6, [a, b, c, d])))
+    indirect.filter(|(_, bytes)| matches!(bytes, [0xff, 0x15 | 0x25, ..])).flat_map(
+        |(at, &[_, _, a, b, c, d])| Memory::constant_words::<1>(target(at + 6, [a, b, c, d])),
+    )
 }
 
 /// Every address that the function's first `limit` bytes may call or jump to. Bytes that only look
@@ -44,7 +44,7 @@ pub fn callees(function: Function, limit: usize) -> Vec<usize> {
         if matches!(opcode, 0xe8 | 0xe9) {
             // It may be an entry of the procedure linkage table, with a landing pad before its jump.
             let (callee, mut entry) = (target(at + 5, distance), [0; 11]);
-            Memory::copy(callee, &mut entry);
+            Memory::copy_constant(callee, &mut entry);
             found.extend(through_memory(callee, &entry).chain([callee]));
         }
     }
@@ -66,7 +66,7 @@ pub fn constant_number(function: Function) -> Option<usize> {
 /// What a function leaves in `rax` and `rdx`, if it only puts constants there.
 fn constants(function: Function) -> Option<(Option<usize>, Option<usize>)> {
     let mut code = [0; 48];
-    Memory::copy(function.0, &mut code);
+    Memory::copy_constant(function.0, &mut code);
     let (mut at, mut data, mut size) = (0, None, None);
     loop {
         let number = |bytes| Some(u32::from_le_bytes(bytes) as usize);

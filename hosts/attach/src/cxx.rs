@@ -40,7 +40,7 @@ pub unsafe fn method(object: usize, slot: usize) -> Function {
 
 /// Which slot holds `function` in the virtual table whose symbol is at `table`.
 pub fn slot_of(table: usize, function: usize) -> Option<usize> {
-    let slots = Memory::copy_words::<SEARCHED_SLOTS>(table + TABLE_HEADER);
+    let slots = Memory::constant_words::<SEARCHED_SLOTS>(table + TABLE_HEADER);
     slots.iter().position(|&slot| slot == function)
 }
 

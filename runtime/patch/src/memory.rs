@@ -1,6 +1,7 @@
 //! Reads that cannot fault.
 
 use crate::PAGE;
+use actprof_process::files::{self, File, Segment};
 
 const REMEMBERED_PAGES: usize = 128;
 
@@ -50,6 +51,34 @@ impl Memory {
         words.map(usize::from_ne_bytes)
     }
 
+    /// As [`Self::copy`], for what is likely to be code or a constant of a loaded file, and then
+    /// takes no system call. It waits for the dynamic linker, so it is not for signal handlers.
+    pub fn copy_constant(address: usize, buffer: &mut [u8]) -> usize {
+        let end = address.saturating_add(buffer.len());
+        let covers = |at: &Segment| at.addresses.start <= address && end <= at.addresses.end;
+        let is_constant = |at: Segment| at.flags & (libc::PF_R | libc::PF_W) == libc::PF_R;
+        let copy = |file: &File| {
+            let loaded = file.segments(libc::PT_LOAD).find(covers)?;
+            (is_constant(loaded) || file.segments(libc::PT_GNU_RELRO).any(|at| covers(&at))).then(
+                || {
+                    for (byte, at) in buffer.iter_mut().zip(address..) {
+                        // SAFETY: the file stays loaded during the visit. A sanitizer would check `memcpy`.
+                        *byte = unsafe { (at as *const u8).read_volatile() };
+                    }
+                    buffer.len()
+                },
+            )
+        };
+        files::find_map(copy).unwrap_or_else(|| Self::copy(address, buffer))
+    }
+
+    /// As [`Self::copy_constant`], for words. Those that are not readable are 0.
+    pub fn constant_words<const COUNT: usize>(address: usize) -> [usize; COUNT] {
+        let mut words = [[0; 8]; COUNT];
+        Self::copy_constant(address, words.as_flattened_mut());
+        words.map(usize::from_ne_bytes)
+    }
+
     /// Whether all of the range can be read.
     pub fn is_readable(&mut self, address: usize, size: usize) -> bool {
         let Some(last) = address.checked_add(size.saturating_sub(1)) else { return false };
@@ -79,4 +108,14 @@ impl Memory {
         let copy = || unsafe { std::slice::from_raw_parts(address as *const u8, size) }.to_vec();
         if size == 0 { Some(vec![]) } else { self.is_readable(address, size).then(copy) }
     }
+}
+
+#[test]
+fn constants_read_as_the_kernel_copies_them() {
+    static TABLE: [fn(usize, &mut [u8]) -> usize; 2] = [Memory::copy, Memory::copy_constant];
+    let on_heap = vec![7_usize; 2];
+    for address in [TABLE[0] as usize, TABLE.as_ptr().addr(), on_heap.as_ptr().addr(), 8, !7] {
+        assert_eq!(Memory::constant_words::<2>(address), Memory::copy_words(address));
+    }
+    assert_eq!(Memory::constant_words(TABLE.as_ptr().addr()), TABLE.map(|copy| copy as usize));
 }

@@ -147,8 +147,9 @@ fn own_body(llvm: &Llvm, run_slot: usize, bodies: &[Function]) -> Option<usize> 
 
 fn is_pass(pass: usize, run_slot: usize) -> bool {
     let (words, segments) = (Memory::copy_words::<4>(pass), Segments::now());
-    let is_method =
-        |slot: usize| segments.is_code(Memory::copy_words::<1>(words[0].wrapping_add(slot * 8))[0]);
+    let is_method = |slot: usize| {
+        segments.is_code(Memory::constant_words::<1>(words[0].wrapping_add(slot * 8))[0])
+    };
     let has_id = Memory::copy(words[legacy::ID / 8], &mut [0]) == 1;
     (0..run_slot).all(is_method) && has_id
 }
@@ -203,9 +204,9 @@ unsafe fn hook_of(
 /// The object must have a virtual table.
 unsafe fn class_name(object: usize) -> Option<String> {
     // SAFETY: as required above.
-    let [information] = Memory::copy_words(unsafe { field::<usize>(object, 0) } - 8);
-    let ([_, name], mut text) = (Memory::copy_words(information), [0; 256]);
-    Memory::copy(name, &mut text);
+    let [information] = Memory::constant_words(unsafe { field::<usize>(object, 0) } - 8);
+    let ([_, name], mut text) = (Memory::constant_words(information), [0; 256]);
+    Memory::copy_constant(name, &mut text);
     let mangled = CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?.trim_start_matches('*');
     let name = unit::function_name(&format!("_Z{mangled}"));
     let own = name.split('<').next()?.rsplit("::").next()?;

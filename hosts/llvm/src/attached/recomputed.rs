@@ -110,7 +110,7 @@ impl Place {
         if segments.is_code(first) && segments.is_code(second) {
             return Some(Self::InObject { original: first, stub: stub(first)? });
         }
-        let slots: [usize; 3] = Memory::copy_words(first);
+        let slots: [usize; 3] = Memory::constant_words(first);
         slots.iter().all(|&slot| segments.is_code(slot)).then_some(())?;
         if Stub::at(slots[DELETE_SLOT]).is_none() {
             let store = (first + 8 * DELETE_SLOT, stub(slots[DELETE_SLOT])?.address());
