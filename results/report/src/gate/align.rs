@@ -3,7 +3,7 @@
 use super::coverage::some_of;
 use crate::view::PROCESS;
 use actprof_core::select::print_name;
-use actprof_results::{Name, Part, Report, Row, Stored, Text};
+use actprof_results::{Name, Part, Report, Row, Stored, Text, side_by_side};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A kind and a name.
@@ -26,9 +26,14 @@ impl Alignment {
     /// Renames the base's actions, and drops the kinds that one side lacks.
     pub fn new(results: &mut [Stored; 2]) -> Self {
         let mut alignment = Self::default();
-        alignment.pair_names(results);
+        let (in_base, in_new) =
+            side_by_side(|| actions_of(&results[0]), || actions_of(&results[1]));
+        alignment.pair_names(results, [&in_base, &in_new]);
         alignment.rename(&mut results[0]);
-        alignment.leave_out_kinds(results);
+        let renamed = in_base.iter().map(|old| alignment.renames.get(old).unwrap_or(old));
+        let kind = |(kind, _): &Action| kind.clone();
+        let kinds = [renamed.map(kind).collect(), in_new.iter().map(kind).collect()];
+        alignment.leave_out_kinds(results, kinds);
         alignment
     }
 
@@ -49,9 +54,8 @@ impl Alignment {
     }
 
     /// Pairs actions that only one side has by ever looser keys, where no other action has that key.
-    fn pair_names(&mut self, results: &[Stored; 2]) {
-        let [in_base, in_new] = results.each_ref().map(actions_of);
-        let mut alone = [&in_base - &in_new, &in_new - &in_base];
+    fn pair_names(&mut self, results: &[Stored; 2], [in_base, in_new]: [&BTreeSet<Action>; 2]) {
+        let mut alone = [in_base - in_new, in_new - in_base];
         let keys: [fn(&str, &str) -> Option<String>; 5] = [
             |kind, spelling| Some(format!("{kind}:{spelling}")),
             |kind, spelling| (kind != PROCESS).then(|| spelling.into()),
@@ -88,6 +92,9 @@ impl Alignment {
     }
 
     fn rename(&self, base: &mut Stored) {
+        if self.renames.is_empty() {
+            return;
+        }
         base.rename(|kind, name| self.renames.get(&(kind.clone(), name.clone())).cloned());
         // A limit may still name an action as the base does.
         for (old, new) in &self.renames {
@@ -97,10 +104,7 @@ impl Alignment {
         }
     }
 
-    fn leave_out_kinds(&mut self, results: &mut [Stored; 2]) {
-        let kinds = results.each_ref().map(|result| -> BTreeSet<_> {
-            actions_of(result).into_iter().map(|(kind, _)| kind).collect()
-        });
+    fn leave_out_kinds(&mut self, results: &mut [Stored; 2], kinds: [BTreeSet<Text>; 2]) {
         if kinds[0].is_disjoint(&kinds[1]) {
             return;
         }
