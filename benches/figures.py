@@ -148,11 +148,31 @@ def callgrind() -> Table:
         yield f"`{flags}`", f"{spent:.1f} s", f"{whole / spent:.1f}", counts
 
 
+WORDS = """use std::collections::{BTreeMap, HashMap};
+pub fn words(text: &str) -> Vec<(String, usize)> {
+    let mut counts = HashMap::new();
+    for word in text.split_whitespace() {
+        *counts.entry(word.to_lowercase()).or_insert(0) += 1;
+    }
+    let mut all = Vec::from_iter(BTreeMap::from_iter(counts));
+    all.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    all
+}
+"""
+
+
+def rustc() -> Command:
+    Path("words.rs").write_text(WORDS)
+    program = output(["rustc", "--print=sysroot"]).strip() + "/bin/rustc"
+    return [program, "-O", "--crate-type=lib", "--edition=2021", "words.rs"]
+
+
 def counting() -> Table:
     yield "Compile", "Counter", "Over the plain compile", "Quartiles", "Ahead of Callgrind"
     for name, plain, one_pass in [
         ("mlir-opt", workload(200), "cse"),
         ("clang, `deflate.c`", zlib("deflate"), "instcombine"),
+        ("rustc", rustc(), "instcombine"),
     ]:
         base = statistics.median(seconds(plain) for _ in range(3))
         callgrind, cachegrind = (
@@ -162,7 +182,8 @@ def counting() -> Table:
         )
         yield name, "Callgrind on the whole run", f"{callgrind:.0f}", "", ""
         yield name, "Cachegrind", f"{cachegrind:.0f}", "", f"{callgrind / cachegrind:.1f}"
-        for flags in (f"--instructions {one_pass}", "--instructions '*'"):
+        every = "--instructions '*'"
+        for flags in (f"--instructions {one_pass}", every, f"{every} --no-callers"):
             low, median, high, _ = paired(plain, under(flags, plain), PAIRS, operator.truediv)
             spread, lead = f"{low:.2f} to {high:.2f}", f"{callgrind / median:.0f}"
             yield name, f"`{flags}`", f"{median:.2f}", spread, lead
@@ -171,10 +192,9 @@ def counting() -> Table:
 def repeating() -> Table:
     output([*zlib("deflate"), "-Xclang", "-disable-llvm-passes", "-emit-llvm"])
     plain = [llvm("opt"), "-O2", "deflate.bc", "-o", "out.bc"]
-    yield "`--repeat instcombine=10` and", "Over the plain compile"
-    for flags in ("--count instcombine", "--flamegraph instcombine"):
-        repeated = under(f"--repeat instcombine=10 {flags}", plain)
-        yield f"`{flags}`", f"{paired(plain, repeated, 3, operator.truediv)[1]:.0f}"
+    repeat = "--repeat instcombine=10"
+    handlers = [f"{repeat} --count instcombine", f"{repeat} --flamegraph instcombine"]
+    return ratios(plain, ["--flamegraph instcombine", *handlers], [])
 
 
 def own_instructions(name: str) -> int:

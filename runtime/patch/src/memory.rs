@@ -113,8 +113,8 @@ impl Memory {
 #[test]
 fn constants_read_as_the_kernel_copies_them() {
     static TABLE: [fn(usize, &mut [u8]) -> usize; 2] = [Memory::copy, Memory::copy_constant];
-    let on_heap = vec![7_usize; 2];
-    for address in [TABLE[0] as usize, TABLE.as_ptr().addr(), on_heap.as_ptr().addr(), 8, !7] {
+    let on_stack = std::hint::black_box([7_usize; 2]);
+    for address in [TABLE[0] as usize, TABLE.as_ptr().addr(), on_stack.as_ptr().addr(), 8, !7] {
         assert_eq!(Memory::constant_words::<2>(address), Memory::copy_words(address));
     }
     assert_eq!(Memory::constant_words(TABLE.as_ptr().addr()), TABLE.map(|copy| copy as usize));
