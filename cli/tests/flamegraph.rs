@@ -8,10 +8,15 @@ const SVG: &str = "actprof-out/flamegraph.svg";
 /// Enough for some tens of samples, even from a CPU timer.
 const SPIN: &str = "spin 500000000";
 
-/// The samples in the lines of `folded` that hold `part`.
+/// The samples in the lines of `folded` that hold `part`. A `;` at its end also matches the end of a
+/// stack, since a sample at the very edge of an action has no frames.
 fn count(folded: &str, part: &str) -> i64 {
-    let lines = folded.lines().filter(|line| line.contains(part));
-    lines.filter_map(|line| line.rsplit_once(' ')?.1.parse::<i64>().ok()).sum()
+    let samples = |line: &str| {
+        let (stack, samples) = line.rsplit_once(' ')?;
+        let is_held = line.contains(part) || format!("{stack};").ends_with(part);
+        samples.parse::<i64>().ok().filter(|_| is_held)
+    };
+    folded.lines().filter_map(samples).sum()
 }
 
 /// Checks that `share` of the samples in `folded` are in the lines that hold `part`.
@@ -47,10 +52,12 @@ fn samples_are_in_proportion_to_the_work_of_each_action_and_unit() {
 #[ignore = "needs perf events"]
 fn the_samples_of_threads_children_and_repeats_match_the_kernels_count_of_cpu_time() {
     let scratch = Scratch::new();
-    let flags = ["--flamegraph=*", "--counters=*", "--event=task-clock", "--repeat=short=300"];
+    let flags = ["--flamegraph=*", "--counters=*", "--event=task-clock", "--repeat=short=1000"];
+    // A thread's first samples take page faults, which the kernel's count holds and no sample does.
+    // So the short action comes last, or each of its attempts would take those.
     let script = format!(
-        "fork pass child f {SPIN} end end pass short f spin 1500000 end \
-         thread pass worker f {SPIN} end end pass main f {SPIN} end join"
+        "fork pass child f {SPIN} end end thread pass worker f {SPIN} end end \
+         pass main f {SPIN} end join pass short f spin 2000000 end"
     );
     let report = scratch.profile(&flags, &scripted(&script));
     for action in ["child", "short", "worker", "main"] {

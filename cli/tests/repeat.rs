@@ -54,6 +54,14 @@ fn every_attempt_finds_the_process_as_it_was() {
 }
 
 #[test]
+fn threads_repeat_side_by_side() {
+    let thread = "thread times 25 pass a f%n spin 1000 end end end ";
+    let compile = scripted(&(thread.repeat(4) + "join"));
+    let report = repeat(&Scratch::new(), &["--repeat=a=4", "--time=a"], &compile);
+    assert_eq!((counts(&report, "a"), report.warnings()), ([100, 300], vec![]));
+}
+
+#[test]
 fn a_long_repeat_says_so_while_it_runs_and_names_a_narrower_selector() {
     let (scratch, compile) = (Scratch::new(), scripted("pass a f%20g spin 1000000 end"));
     let mut run = scratch.prepare("run", &["--repeat=a=1000000"], &compile);

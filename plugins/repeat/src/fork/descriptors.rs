@@ -12,7 +12,8 @@ use std::path::Path;
 pub struct Descriptors(Vec<(RawFd, Option<u64>)>);
 
 impl Descriptors {
-    pub fn list() -> io::Result<Self> {
+    /// Leaves out `own`. A number that another thread closes meanwhile cannot become that one.
+    pub fn list(own: RawFd) -> io::Result<Self> {
         let mut listed = vec![];
         for entry in fs::read_dir("/proc/self/fd")?.flatten() {
             let Some(fd) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else {
@@ -20,8 +21,10 @@ impl Descriptors {
             };
             // The listing's own descriptor is about to be closed. Handlers look after perf events.
             let is_own = |name: &Path| name.ends_with("fd") && name.starts_with("/proc");
-            let is_compilers = fs::read_link(entry.path())
-                .is_ok_and(|name| !is_own(&name) && name != Path::new("anon_inode:[perf_event]"));
+            let is_compilers = fd != own
+                && fs::read_link(entry.path()).is_ok_and(|name| {
+                    !is_own(&name) && name != Path::new("anon_inode:[perf_event]")
+                });
             listed.extend(
                 (is_compilers && sys::is_within_limit(fd))
                     .then(|| (fd, sys::offset_if_read_only(fd))),

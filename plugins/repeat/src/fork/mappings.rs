@@ -88,9 +88,11 @@ impl<'a> Mapping<'a> {
     }
 }
 
-/// Gives this process its own copy of each shared mapping. One that it cannot write to may stay.
-pub fn make_private(maps: &[u8]) -> io::Result<()> {
-    Mapping::all(maps).filter(Mapping::is_compilers_and_shared).try_for_each(|at| {
+/// Gives this process its own copy of each shared mapping but the one at `kept`. One that it cannot
+/// write to may stay.
+pub fn make_private(maps: &[u8], kept: usize) -> io::Result<()> {
+    let shared = Mapping::all(maps).filter(Mapping::is_compilers_and_shared);
+    shared.filter(|at| !at.addresses.contains(&kept)).try_for_each(|at| {
         at.make_private().or_else(|error| if at.access[1] == b'w' { Err(error) } else { Ok(()) })
     })
 }

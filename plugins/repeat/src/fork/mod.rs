@@ -38,11 +38,13 @@ use actprof_arena::monotonic_ns;
 use actprof_core::{Action, Exit, Outcome};
 use descriptors::Descriptors;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+use sys::SharedWord;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// So many looks in a row that find the child asleep, with no time used, mean that it is stuck.
@@ -59,8 +61,8 @@ const STALLED: &str = "a forked attempt waited for a lock or thread that it does
 const UNCONFINED: &str = "this system has no seccomp filter for forked attempts, so a file that a \
     repeated action opens by name is changed by every attempt";
 
-/// In a forked attempt, the pipe through which it reports to the compiler's process.
-static TO_PARENT: OnceLock<PipeWriter> = OnceLock::new();
+/// In a forked attempt, its ends of the [`Channel`].
+static TO_PARENT: OnceLock<(PipeWriter, SharedWord)> = OnceLock::new();
 
 static IS_REHEARSAL: AtomicBool = AtomicBool::new(false);
 
@@ -80,13 +82,13 @@ enum Report {
     Stalled,
 }
 
-/// What a child tells the compiler's process. It goes through a pipe, because a host that ignores
-/// `SIGCHLD` discards exit codes.
-#[derive(Clone, Copy)]
-enum Message {
-    /// With the id of the attempt's process.
-    Began(i32),
-    Ended(Report),
+/// How attempts keep the compiler's process informed.
+struct Channel {
+    /// Carries each [`Report`], because a host that ignores `SIGCHLD` discards exit codes.
+    reports: PipeReader,
+    /// The id of the process whose attempt is under way, or 0. To send it would wake the compiler's
+    /// process just as the attempt is being timed.
+    running: SharedWord,
 }
 
 /// What one child has to do.
@@ -110,19 +112,21 @@ pub fn attempts(repeat: &Repeat, action: &Action) -> Result<Option<Exit>, String
     if repeat.stalls.load(Relaxed) >= MOST_STALLS {
         return Err(STALLED.into());
     }
-    let descriptors = Descriptors::list().map_err(cannot)?;
-    let maps = std::fs::read("/proc/self/maps").map_err(cannot)?;
     let preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let is_under_valgrind = preloads.to_string_lossy().contains("vgpreload");
     let mut rewinds = !is_under_valgrind && (left > 1 || repeat.warm);
     while left > 0 {
         let order = Order { left, rewinds, rehearses: rewinds && repeat.warm };
-        let (from_child, to_parent) = io::pipe().map_err(cannot)?;
+        let (reports, to_parent) = io::pipe().map_err(cannot)?;
+        let descriptors = Descriptors::list(to_parent.as_raw_fd()).map_err(cannot)?;
+        let running = SharedWord::new().map_err(cannot)?;
         let Some(child) = sys::fork().map_err(cannot)? else {
             sys::disown_process();
             descriptors.disconnect();
-            let _ = TO_PARENT.set(to_parent);
-            if mappings::make_private(&maps).is_err() {
+            let (_, running) = TO_PARENT.get_or_init(|| (to_parent, running));
+            // Only now can no other thread change the mappings.
+            let Ok(maps) = std::fs::read("/proc/self/maps") else { report(Report::SharesMemory) };
+            if mappings::make_private(&maps, running.as_ptr().addr()).is_err() {
                 report(Report::SharesMemory);
             }
             // Valgrind makes system calls of its own, which a filter would take for the compiler's.
@@ -136,7 +140,10 @@ pub fn attempts(repeat: &Repeat, action: &Action) -> Result<Option<Exit>, String
                     actprof_core::rehearse();
                 }
             }
-            tell(Message::Began(std::process::id() as i32));
+            // The last action may have exited with the code for going on.
+            if running.swap(std::process::id() as i32, Relaxed) != 0 {
+                report(Report::Died);
+            }
             if is_unconfined {
                 action.sink().warn(UNCONFINED);
             }
@@ -147,7 +154,7 @@ pub fn attempts(repeat: &Repeat, action: &Action) -> Result<Option<Exit>, String
         };
         drop(to_parent);
         let spend = |start, left| repeat.spend(action, start, left);
-        let (done, last) = follow(child, &from_child, order, spend);
+        let (done, last) = follow(child, &Channel { reports, running }, order, spend);
         let reason = match last {
             Report::Done => {
                 // If attempts are left, the child could not be rewound.
@@ -173,38 +180,24 @@ pub fn attempts(repeat: &Repeat, action: &Action) -> Result<Option<Exit>, String
 }
 
 /// Waits for a child to end. Returns how many measured attempts it has done, and how the last ended.
-fn follow(child: i32, pipe: &PipeReader, order: Order, spend: impl Fn(u64, u64)) -> (u64, Report) {
-    let (mut attempt, mut done, mut start) = (None, 0, monotonic_ns());
-    let mut is_rehearsal = order.rehearses;
+fn follow(child: i32, channel: &Channel, order: Order, spend: impl Fn(u64, u64)) -> (u64, Report) {
+    let (mut is_rehearsal, mut done, mut start) = (order.rehearses, 0, monotonic_ns());
     let last = loop {
-        let running = attempt.unwrap_or(child);
-        match listen(running, pipe) {
-            Some(Message::Began(process)) if attempt.is_none() => attempt = Some(process),
+        match listen(child, channel) {
             // It may have failed in an action that the real attempts skip.
-            Some(Message::Ended(Report::Done | Report::Failed)) if is_rehearsal => {
-                (attempt, is_rehearsal, start) = (None, false, monotonic_ns());
-            }
-            Some(Message::Ended(Report::Done)) => {
+            Some(Report::Done | Report::Failed) if is_rehearsal => is_rehearsal = false,
+            Some(Report::Done) => {
                 done += 1;
                 spend(start, order.left - done);
-                (attempt, start) = (None, monotonic_ns());
                 if done == order.left || !order.rewinds {
                     break Report::Done;
                 }
             }
-            Some(Message::Ended(Report::Stalled)) => {
-                sys::kill(running);
-                break Report::Stalled;
-            }
-            Some(Message::Ended(report)) => break report,
-            None if order.rewinds && attempt.is_none() => break Report::Done,
+            Some(report) => break report,
+            None if order.rewinds && channel.running.load(Relaxed) == 0 => break Report::Done,
             None => break Report::Died,
-            // The action has exited with the code for going on.
-            Some(Message::Began(_)) => {
-                sys::kill(child);
-                break Report::Died;
-            }
         }
+        start = monotonic_ns();
     };
     let status = sys::reap(child);
     (done, if last == Report::Died && is_trapped(status) { Report::ReachedOut } else { last })
@@ -224,41 +217,38 @@ fn exit(outcome: Outcome) -> ! {
 }
 
 fn report(report: Report) -> ! {
-    tell(Message::Ended(report));
+    tell(report);
     let goes_on = report == Report::Done || report == Report::Failed && IS_REHEARSAL.load(Relaxed);
     sys::leave(if goes_on { GO_ON } else { 0 })
 }
 
-fn tell(message: Message) {
-    let number = match message {
-        Message::Began(process) => process,
-        Message::Ended(report) => -(report as i32),
-    };
-    if let Some(mut to_parent) = TO_PARENT.get() {
-        let _ = to_parent.write(&number.to_ne_bytes());
+fn tell(report: Report) {
+    if let Some((to_parent, running)) = TO_PARENT.get() {
+        running.store(0, Relaxed);
+        let _ = { to_parent }.write(&[report as u8]);
     }
 }
 
-/// `None` once the child has gone.
-fn listen(running: i32, mut from_child: &PipeReader) -> Option<Message> {
+/// `None` once the child has gone. An attempt that stalls is killed.
+fn listen(child: i32, channel: &Channel) -> Option<Report> {
     use Report::*;
     let (start, mut idle_looks, mut last_time) = (monotonic_ns(), 0, None);
-    while !sys::is_readable_within(from_child, LOOK_EVERY) {
+    while !sys::is_readable_within(&channel.reports, LOOK_EVERY) {
+        let running = Some(channel.running.load(Relaxed)).filter(|&id| id > 0).unwrap_or(child);
         let time = time_used_if_idle(running);
         idle_looks = if time.is_some() && time == last_time { idle_looks + 1 } else { 0 };
         last_time = time;
         if idle_looks >= LOOKS_UNTIL_STUCK
             || Duration::from_nanos(monotonic_ns() - start) > LONGEST_ATTEMPT
         {
-            return Some(Message::Ended(Stalled));
+            sys::kill(running);
+            return Some(Stalled);
         }
     }
-    let mut bytes = [0; _];
-    from_child.read_exact(&mut bytes).ok()?;
-    let number = i32::from_ne_bytes(bytes);
-    let mut reports = [Done, Failed, Misled, ReachedOut, SharesMemory].into_iter();
-    let report = reports.find(|&report| number == -(report as i32));
-    Some(report.map_or(Message::Began(number), Message::Ended))
+    let mut byte = [0];
+    (&channel.reports).read_exact(&mut byte).ok()?;
+    let mut reports = [Done, Failed, Misled, ReachedOut, SharesMemory, Died].into_iter();
+    reports.find(|&report| [report as u8] == byte)
 }
 
 /// The user and system time of a process that is asleep or dead.

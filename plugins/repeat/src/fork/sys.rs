@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::Relaxed};
 use std::time::Duration;
 
 /// The child's id in the parent, and `None` in the child.
@@ -151,6 +152,31 @@ pub fn map_shared(bytes: usize) -> io::Result<*mut u8> {
     // SAFETY: the kernel chooses an address that nothing uses.
     mapped(unsafe { libc::mmap(std::ptr::null_mut(), bytes, rights, flags, -1, 0) })
         .map(<*mut _>::cast)
+}
+
+/// A number that this process shares with those that it forks.
+pub struct SharedWord(AtomicPtr<AtomicI32>);
+
+impl SharedWord {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(AtomicPtr::new(map_shared(size_of::<i32>())?.cast())))
+    }
+}
+
+impl std::ops::Deref for SharedWord {
+    type Target = AtomicI32;
+
+    fn deref(&self) -> &AtomicI32 {
+        // SAFETY: the mapping is zeroed and aligned, and lasts as long as the value.
+        unsafe { &*self.0.load(Relaxed) }
+    }
+}
+
+impl Drop for SharedWord {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is this value's own.
+        unsafe { libc::munmap(self.0.get_mut().cast(), size_of::<i32>()) };
+    }
 }
 
 /// `file` and `offset` are the mapping's own.

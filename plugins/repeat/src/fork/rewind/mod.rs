@@ -9,7 +9,7 @@
 mod layout;
 mod pages;
 
-use super::{GO_ON, Message, Report, sys};
+use super::{GO_ON, Report, sys};
 use layout::Layout;
 use libc::{c_int, c_void, iovec, ucontext_t};
 use pages::Pages;
@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 /// With more, such as a sanitizer's shadow memory, to look for changes takes longer than to fork.
 const MOST_PAGES: usize = 2 << 20;
 const STACK_BYTES: usize = 256 << 10;
-/// Room for the mappings that were made since the parent listed them, and for those of an attempt.
+/// Room for the mappings that were made since they were listed, and for those of an attempt.
 const SPARE_BYTES: usize = 256 << 10;
 /// An untraced process passes the seccomp filter, and one without a signal for its exit can be
 /// waited for although the compiler ignores `SIGCHLD`.
@@ -112,7 +112,7 @@ fn run_all(plan: Plan, keeper: i32) -> io::Result<()> {
         let attempt = unsafe { libc::clone(resume, stack.cast(), flags, plan.start.cast()) };
         let status = if attempt > 0 { sys::reap(attempt) } else { Default::default() };
         if super::is_trapped(status) {
-            super::tell(Message::Ended(Report::ReachedOut));
+            super::tell(Report::ReachedOut);
         }
         if status.code() != Some(GO_ON) || number == plan.count {
             break;
