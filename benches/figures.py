@@ -201,7 +201,7 @@ def own_instructions(name: str) -> int:
     """Those that ran in actprof's libraries, within the last run's zones of one pass."""
     view = output([ACTPROF, "report", "--by=symbol", f"--select={name}", "--format=json"])
     own = (row for row in json.loads(view)["rows"] if "libactprof" in row["binary"])
-    return sum(row["metrics"]["instructions"] for row in own)
+    return sum(row["metrics"].get("self_instructions", 0) for row in own)
 
 
 def furthest(ours: Counter[str], theirs: dict[str, int]) -> str:

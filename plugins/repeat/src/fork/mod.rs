@@ -26,6 +26,7 @@ mod confine {
     }
 }
 
+/// A child that exits at once makes its parent fork for each attempt.
 #[cfg(not(all(target_arch = "x86_64", target_env = "gnu")))]
 mod rewind {
     pub fn attempts(_: u64, _: &[u8]) -> u64 {
