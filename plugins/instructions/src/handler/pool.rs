@@ -85,3 +85,14 @@ impl<T> Pool<T> {
         }
     }
 }
+
+#[test]
+fn a_thread_goes_on_although_every_translation_stays_in_use() {
+    let pool = Pool::new();
+    pool.add('a');
+    assert_eq!(pool.take(), Some('a'));
+    let processors = std::thread::available_parallelism().map_or(1, usize::from);
+    assert!((0..processors).all(|_| pool.take().is_none()));
+    pool.put_back('a');
+    assert_eq!(pool.take(), Some('a'));
+}
