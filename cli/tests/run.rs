@@ -179,6 +179,21 @@ fn a_run_replaces_actprofs_files_and_no_others() {
 }
 
 #[test]
+fn a_run_removes_the_folders_that_held_only_the_earlier_result() {
+    let (scratch, compiler) = (Scratch::new(), scripted(TWO_PASSES));
+    let mut report = scratch.profile(&["--time", "a"], &compiler).0;
+    let files = ["markers/first/a.txt", "markers/second/a.txt", "shared/deep/a.txt"];
+    for name in files.iter().chain(&["shared/notes.txt"]) {
+        scratch.write(&format!("actprof-out/{name}"), "");
+    }
+    report["files"] = files.as_slice().into();
+    scratch.write("actprof-out/report.json", report.to_string());
+    scratch.profile(&["--time", "a"], &compiler);
+    assert_eq!(scratch.list("actprof-out"), ["report.json", "shared"]);
+    assert_eq!(scratch.list("actprof-out/shared"), ["notes.txt"]);
+}
+
+#[test]
 fn a_program_reads_the_variable_by_itself() {
     let (scratch, compiler) = (Scratch::new(), scripted(TWO_PASSES));
     let with = |flags| {

@@ -113,10 +113,9 @@ impl Folder {
                 .filter(|parent| parent.canonicalize().is_ok_and(|real| real == *parent));
             let Some(parent) = parent.filter(|_| plain && path.is_file()) else { continue };
             fs::remove_file(&path).with_context(|| format!("cannot replace {}", path.display()))?;
-            if parent != self.dir {
-                // Removing the folder fails while it holds other files, which must stay.
-                let _ = fs::remove_dir(parent);
-            }
+            // Removing a folder fails while it holds other files, which must stay.
+            let mut folders = parent.ancestors().take_while(|folder| *folder != self.dir);
+            let _ = folders.try_for_each(fs::remove_dir);
         }
         Ok(())
     }
