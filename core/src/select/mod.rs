@@ -11,6 +11,6 @@ mod selector;
 
 pub use only::Only;
 pub use parse::{MAX_SELECTOR_BYTES, SelectorError};
-pub use print::{is_unprintable, print_name, print_unit};
+pub use print::{is_unprintable, print_name, print_selector, print_unit};
 pub use selection::{MATCHED, Selection};
 pub use selector::Selector;

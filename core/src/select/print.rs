@@ -38,6 +38,11 @@ pub fn print_unit(unit: &str) -> String {
     out
 }
 
+/// The selector for an action on one unit.
+pub fn print_selector(kind: &str, name: &str, unit: &str) -> String {
+    format!("{}@{}", print_name(kind, name), print_unit(unit))
+}
+
 fn escape(out: &mut String, text: &str, is_special: impl Fn(usize, char) -> bool) {
     for (at, character) in text.char_indices() {
         if "\\*?@#/".contains(character) || is_special(at, character) {

@@ -9,7 +9,7 @@ pub mod plugin;
 #[allow(unsafe_code)]
 mod trap;
 
-use actprof_core::select::{print_name, print_unit};
+use actprof_core::select::print_selector;
 use actprof_core::{Action, Handler, Interest, Scope, Site};
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
@@ -33,12 +33,12 @@ impl Handler for Breakpoint {
         }
         let _pause = action.pause();
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
-        let (name, unit) =
-            (print_name(&action.site().kind, &action.site().name), print_unit(&action.unit().name));
+        let selector =
+            print_selector(&action.site().kind, &action.site().name, &action.unit().name);
         let run =
             action.scope().and_then(Scope::run).map(|run| format!("#{run}")).unwrap_or_default();
         let _ =
-            std::io::stderr().write_all(format!("actprof: break: {name}@{unit}{run}\n").as_bytes());
+            std::io::stderr().write_all(format!("actprof: break: {selector}{run}\n").as_bytes());
         #[cfg(unix)]
         if trap::stop() {
             return;

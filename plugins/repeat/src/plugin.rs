@@ -2,7 +2,7 @@
 
 use crate::long::{Long, Watch};
 use crate::{MAX_TIMES, Repeat};
-use actprof_core::select::{Only, Selection, print_name, print_unit};
+use actprof_core::select::{Only, Selection, print_selector};
 use actprof_plugin::anyhow::{Context, ensure};
 use actprof_plugin::{Flag, Handlers, Plugin, Result, Role, Settings, Setup};
 use std::path::Path;
@@ -74,7 +74,7 @@ impl Plugin for RepeatPlugin {
 
     fn notice(&self, setup: &Setup) -> Option<String> {
         let Long { kind, name, unit, times, each } = Long::read(setup.work)?;
-        let run = format!("{}@{}", print_name(&kind, &name), print_unit(&unit));
+        let run = print_selector(&kind, &name, &unit);
         let mut notice = format!(
             "--repeat will take long: it repeats every selected run, and one of {run} takes about {:.0?} with its attempts; lower the count",
             each.checked_mul(times)?

@@ -2,7 +2,7 @@
 
 use super::valgrind;
 use crate::findings::{Event, Fault, MARKED, Zone, read_xml};
-use actprof_core::select::{is_unprintable, print_name, print_unit};
+use actprof_core::select::{is_unprintable, print_selector};
 use actprof_plugin::anyhow::{Context, ensure};
 use actprof_plugin::{Launch, Outputs, Report, Result, Setting, Setup, Takes};
 use actprof_results::Text;
@@ -40,10 +40,6 @@ pub fn launch(
 
 pub fn suppressions_option(path: &Path) -> OsString {
     ["--suppressions=".as_ref(), path.as_os_str()].into_iter().collect()
-}
-
-fn selector(kind: &str, name: &str, unit: &str) -> String {
-    format!("{}@{}", print_name(kind, name), print_unit(unit))
 }
 
 /// The reports of one run.
@@ -110,7 +106,7 @@ impl Findings {
         }
         let mut text = String::new();
         for (zone, descriptions) in self.0 {
-            let heading = selector(&zone.kind, &zone.name, &zone.unit);
+            let heading = print_selector(&zone.kind, &zone.name, &zone.unit);
             text += &format!("== {heading}\n\n{}\n\n", descriptions.join("\n\n"));
         }
         let text = text.replace(|character| character != '\n' && is_unprintable(character), "?");
@@ -123,7 +119,7 @@ impl Findings {
 pub fn warn(report: &mut Report, metric: &str, (verb, thing): (&str, &str), file: &str) {
     let amounts = report.actions.iter().filter_map(|row| {
         let amount = row.metrics.get(metric).filter(|&amount| amount > 0)?;
-        Some((Reverse(amount), selector(&row.kind, &row.name, &row.unit)))
+        Some((Reverse(amount), print_selector(&row.kind, &row.name, &row.unit)))
     });
     let mut amounts: Vec<_> = amounts.collect();
     amounts.sort();

@@ -22,7 +22,8 @@ pub(crate) use sums::Sums;
 pub(crate) use symbols::Symbols;
 
 use actprof_core::Metric;
-use actprof_core::select::{is_unprintable, print_name, print_unit};
+use actprof_core::select::is_unprintable;
+pub use actprof_core::select::print_selector as selector;
 use actprof_results::{Compiles, Report};
 use indicatif::{BinaryBytes, HumanCount};
 use serde_json::Value;
@@ -112,11 +113,6 @@ pub fn doubts(report: &Report) -> Vec<String> {
 pub fn input(name: &str, compiles: &Compiles) -> String {
     let program = compiles.programs.first().map_or("a compiler", String::as_str);
     if name.is_empty() { format!("{program} with no input file") } else { name.into() }
-}
-
-/// The selector for a row.
-pub fn selector(kind: &str, name: &str, unit: &str) -> String {
-    format!("{}@{}", print_name(kind, name), print_unit(unit))
 }
 
 /// A line for each action that was running when its process died.
