@@ -14,20 +14,14 @@ pub struct Usage {
 impl Usage {
     #[cfg(target_os = "linux")]
     pub fn now() -> Self {
-        let clock = |id| {
-            let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-            // SAFETY: the call only writes to `time`.
-            unsafe { libc::clock_gettime(id, &mut time) };
-            Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-        };
         // SAFETY: the structure is plain numbers, and the call only writes to it.
         let waits = unsafe {
             let mut usage: libc::rusage = std::mem::zeroed();
             libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
             usage.ru_nvcsw
         };
-        let (process, thread) =
-            (clock(libc::CLOCK_PROCESS_CPUTIME_ID), clock(libc::CLOCK_THREAD_CPUTIME_ID));
+        let [process, thread] = [libc::CLOCK_PROCESS_CPUTIME_ID, libc::CLOCK_THREAD_CPUTIME_ID]
+            .map(actprof_arena::cpu_time);
         Self { process, thread, waits }
     }
 

@@ -39,8 +39,10 @@ mod sys;
 pub use arena::{Arena, explain, files, load_bytes, pack, starts_with_bytes, store_bytes};
 pub use descriptor::Descriptor;
 pub use log::{Log, LogReader, Record, Writer};
+#[cfg(unix)]
+pub use origin::cpu_time;
 pub use origin::{ThreadName, first_thread_name, monotonic_ns, thread_id, thread_name};
 pub use shortened::is_arena;
 #[cfg(unix)]
-pub use sys::OPEN_MARK;
+pub use sys::{OPEN_MARK, open_marked};
 pub use sys::{fork_generation, with_working_dir, without_write_signals};

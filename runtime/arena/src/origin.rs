@@ -3,6 +3,8 @@
 use std::cell::Cell;
 #[cfg(unix)]
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+#[cfg(unix)]
+use std::time::Duration;
 
 /// A thread's name as the kernel keeps it: at most 15 bytes, padded with zeros.
 pub type ThreadName = [u8; 16];
@@ -70,6 +72,13 @@ fn read_ns(read: impl FnOnce(&mut libc::timespec)) -> u64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     read(&mut now);
     (now.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(now.tv_nsec as u64)
+}
+
+/// What one of the clocks of processor time says, such as `CLOCK_PROCESS_CPUTIME_ID`.
+#[cfg(unix)]
+pub fn cpu_time(clock: libc::clockid_t) -> Duration {
+    // SAFETY: the call only writes to the structure.
+    Duration::from_nanos(read_ns(|now| _ = unsafe { libc::clock_gettime(clock, now) }))
 }
 
 /// Reads the clock through the C library, which needs no system call.

@@ -1,8 +1,8 @@
 //! Translations that no thread is using. They outlive threads, since some compilers start a thread
 //! for each piece of work.
 
-use super::process::cpu_time;
-use actprof_arena::monotonic_ns;
+use actprof_arena::{cpu_time, monotonic_ns};
+use libc::CLOCK_PROCESS_CPUTIME_ID;
 use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -60,7 +60,7 @@ impl<T> Pool<T> {
             return None;
         }
         for _ in 0..MOST_ROUNDS {
-            let (start, used) = (monotonic_ns(), cpu_time());
+            let (start, used) = (monotonic_ns(), cpu_time(CLOCK_PROCESS_CPUTIME_ID));
             for _ in 0..LOOKS_PER_ROUND {
                 std::thread::sleep(LOOK_EVERY);
                 if let Some(idle) = self.take_idle() {
@@ -68,7 +68,7 @@ impl<T> Pool<T> {
                 }
             }
             let offered = Duration::from_nanos(monotonic_ns() - start) * processors as u32;
-            if cpu_time().saturating_sub(used) < offered * 2 / 3 {
+            if cpu_time(CLOCK_PROCESS_CPUTIME_ID).saturating_sub(used) < offered * 2 / 3 {
                 break;
             }
         }

@@ -3,7 +3,6 @@
 use actprof_process::files;
 use actprof_translate::{Detours, Options};
 use std::ops::Range;
-use std::time::Duration;
 
 /// The start of the file names of the runtime, the loader and the allocation hooks.
 const OWN_LIBRARIES: &[u8] = b"libactprof";
@@ -59,12 +58,4 @@ fn own_code() -> Vec<Range<u64>> {
         }
     });
     own
-}
-
-/// The processor time of all threads so far.
-pub fn cpu_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the call only writes to `time`.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

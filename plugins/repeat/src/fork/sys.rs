@@ -2,10 +2,9 @@
 
 use super::mappings::Mapping;
 use actprof_arena::monotonic_ns;
-use std::ffi::CStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::Relaxed};
@@ -30,19 +29,6 @@ pub fn leave(code: i32) -> ! {
 pub fn die_with_parent() {
     // SAFETY: the call takes no pointer.
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
-}
-
-pub fn checked(result: libc::c_int) -> io::Result<()> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
-
-/// Opens a file for reading, past the seccomp filter and without the heap.
-pub fn open_own(path: &CStr) -> io::Result<File> {
-    // SAFETY: the path is terminated, and a descriptor that is returned is new.
-    unsafe {
-        let fd = libc::open(path.as_ptr(), libc::O_CLOEXEC | actprof_arena::OPEN_MARK);
-        checked(fd).map(|()| File::from_raw_fd(fd))
-    }
 }
 
 /// Keeps a child from cleaning up after the compiler: LLVM's signal handlers delete its output

@@ -31,19 +31,24 @@ pub fn address_space_limit() -> usize {
     limit(|limit| _ = unsafe { libc::getrlimit(libc::RLIMIT_AS, limit) })
 }
 
-/// Opens a file for `work`. Unlike `File::open` it never allocates, and it leaves `errno` as it was.
+/// Opens a file with [`OPEN_MARK`]. Unlike `File::open` it never allocates.
+pub fn open_marked(path: &CStr, flags: c_int) -> io::Result<File> {
+    // SAFETY: the path is terminated.
+    match unsafe { libc::open(path.as_ptr(), flags | libc::O_CLOEXEC | OPEN_MARK) } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: the descriptor is new, so nobody else owns it.
+        fd => Ok(unsafe { File::from_raw_fd(fd) }),
+    }
+}
+
+/// Opens a file for `work`, and leaves `errno` as it was.
 fn with_file<T>(
     path: &CStr,
     flags: c_int,
     work: impl FnOnce(File) -> io::Result<T>,
 ) -> io::Result<T> {
     let errno = errno::errno();
-    // SAFETY: the path is terminated.
-    let result = match unsafe { libc::open(path.as_ptr(), flags | libc::O_CLOEXEC | OPEN_MARK) } {
-        -1 => Err(io::Error::last_os_error()),
-        // SAFETY: the descriptor is new, so nobody else owns it.
-        fd => work(unsafe { File::from_raw_fd(fd) }),
-    };
+    let result = open_marked(path, flags).and_then(work);
     errno::set_errno(errno);
     result
 }

@@ -2,6 +2,7 @@
 
 use crate::fork::mappings::Mapping;
 use crate::fork::sys;
+use actprof_arena::open_marked;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -21,8 +22,8 @@ pub struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     pub fn note(first: &'a mut [u8], later: &'a mut [u8]) -> io::Result<Self> {
-        let (maps, statm) =
-            (sys::open_own(c"/proc/self/maps")?, sys::open_own(c"/proc/self/statm")?);
+        let maps = open_marked(c"/proc/self/maps", libc::O_RDONLY)?;
+        let statm = open_marked(c"/proc/self/statm", libc::O_RDONLY)?;
         let (first, first_sizes) = (read(&maps, first)?, sizes(&statm)?);
         // SAFETY: with 0 the call changes nothing.
         let heap_end = unsafe { libc::syscall(libc::SYS_brk, 0_usize) };
@@ -105,7 +106,8 @@ fn sizes(statm: &File) -> io::Result<[Option<u64>; 2]> {
 
 fn unmap(range: &Range<usize>) -> io::Result<()> {
     // SAFETY: only the attempt that has exited knew of a mapping there.
-    sys::checked(unsafe { libc::munmap(range.start as _, range.len()) })
+    let result = unsafe { libc::munmap(range.start as _, range.len()) };
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 fn map_anew(range: &Range<usize>, first: &Mapping) -> io::Result<()> {

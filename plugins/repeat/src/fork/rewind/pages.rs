@@ -40,7 +40,7 @@ fn has_contents(entry: u64) -> bool {
 impl<'a> Pages<'a> {
     /// Takes note of the mappings in `maps` as they are now.
     pub fn note(maps: &[u8], room: &'a mut [u8]) -> io::Result<Self> {
-        let table = sys::open_own(c"/proc/self/pagemap")?;
+        let table = actprof_arena::open_marked(c"/proc/self/pagemap", libc::O_RDONLY)?;
         let room = room.get_mut(..room_for(maps)).ok_or(io::ErrorKind::OutOfMemory)?;
         let (spans, mut count) = (room.as_chunks_mut().0.as_chunks_mut().0, 0);
         for (span, Mapping { addresses, .. }) in spans.iter_mut().zip(Mapping::writable(maps)) {
