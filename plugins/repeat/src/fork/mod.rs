@@ -99,8 +99,16 @@ struct Order {
     left: u64,
     /// Whether it runs them all, or only one.
     rewinds: bool,
+    /// Whether page faults are to be taken before the measured attempts.
+    warms: bool,
+    is_under_valgrind: bool,
+}
+
+impl Order {
     /// Whether an attempt that no handler sees comes first, and takes the page faults.
-    rehearses: bool,
+    fn rehearses(self) -> bool {
+        self.rewinds && self.warms
+    }
 }
 
 /// Returns `Some` in each attempt, and `None` in the parent once all have ended.
@@ -117,40 +125,12 @@ pub fn attempts(repeat: &Repeat, action: &Action) -> Result<Option<Exit>, String
     let is_under_valgrind = preloads.to_string_lossy().contains("vgpreload");
     let mut rewinds = !is_under_valgrind && (left > 1 || repeat.warm);
     while left > 0 {
-        let order = Order { left, rewinds, rehearses: rewinds && repeat.warm };
+        let order = Order { left, rewinds, warms: repeat.warm, is_under_valgrind };
         let (reports, to_parent) = io::pipe().map_err(cannot)?;
         let descriptors = Descriptors::list(to_parent.as_raw_fd()).map_err(cannot)?;
         let running = SharedWord::new().map_err(cannot)?;
         let Some(child) = sys::fork().map_err(cannot)? else {
-            sys::disown_process();
-            descriptors.disconnect();
-            let (_, running) = TO_PARENT.get_or_init(|| (to_parent, running));
-            // Only now can no other thread change the mappings.
-            let Ok(maps) = std::fs::read("/proc/self/maps") else { report(Report::SharesMemory) };
-            if mappings::make_private(&maps, running.as_ptr().addr()).is_err() {
-                report(Report::SharesMemory);
-            }
-            // Valgrind makes system calls of its own, which a filter would take for the compiler's.
-            let is_unconfined = !is_under_valgrind && !confine::confine();
-            if !rewinds && repeat.warm {
-                mappings::touch_all(&maps);
-            } else if rewinds {
-                let index = rewind::attempts(left + u64::from(order.rehearses), &maps);
-                if index == 0 && order.rehearses {
-                    IS_REHEARSAL.store(true, Relaxed);
-                    actprof_core::rehearse();
-                }
-            }
-            // The last action may have exited with the code for going on.
-            if running.swap(std::process::id() as i32, Relaxed) != 0 {
-                report(Report::Died);
-            }
-            if is_unconfined {
-                action.sink().warn(UNCONFINED);
-            }
-            descriptors.seek();
-            // To free it would change the heap that the action is about to use.
-            std::mem::forget(maps);
+            prepare_attempt(action, order, &descriptors, (to_parent, running));
             return Ok(Some(exit));
         };
         drop(to_parent);
@@ -180,9 +160,47 @@ pub fn attempts(repeat: &Repeat, action: &Action) -> Result<Option<Exit>, String
     Ok(None)
 }
 
+/// Cuts a new child off from the compiler. Returns once in each of its attempts.
+fn prepare_attempt(
+    action: &Action,
+    order: Order,
+    descriptors: &Descriptors,
+    ends: (PipeWriter, SharedWord),
+) {
+    sys::disown_process();
+    descriptors.disconnect();
+    let (_, running) = TO_PARENT.get_or_init(|| ends);
+    // Only now can no other thread change the mappings.
+    let Ok(maps) = std::fs::read("/proc/self/maps") else { report(Report::SharesMemory) };
+    if mappings::make_private(&maps, running.as_ptr().addr()).is_err() {
+        report(Report::SharesMemory);
+    }
+    // Valgrind makes system calls of its own, which a filter would take for the compiler's.
+    let is_unconfined = !order.is_under_valgrind && !confine::confine();
+    if order.rewinds {
+        let index = rewind::attempts(order.left + u64::from(order.rehearses()), &maps);
+        if index == 0 && order.rehearses() {
+            IS_REHEARSAL.store(true, Relaxed);
+            actprof_core::rehearse();
+        }
+    } else if order.warms {
+        mappings::touch_all(&maps);
+    }
+    // The last action may have exited with the code for going on.
+    if running.swap(std::process::id() as i32, Relaxed) != 0 {
+        report(Report::Died);
+    }
+    if is_unconfined {
+        action.sink().warn(UNCONFINED);
+    }
+    descriptors.seek();
+    // To free it would change the heap that the action is about to use.
+    std::mem::forget(maps);
+}
+
 /// Waits for a child to end. Returns how many measured attempts it has done, and how the last ended.
 fn follow(child: i32, channel: &Channel, order: Order, spend: impl Fn(u64, u64)) -> (u64, Report) {
-    let (mut is_rehearsal, mut done, mut start) = (order.rehearses, 0, monotonic_ns());
+    let (mut is_rehearsal, mut done, mut start) = (order.rehearses(), 0, monotonic_ns());
     let last = loop {
         match listen(child, channel) {
             // It may have failed in an action that the real attempts skip.
