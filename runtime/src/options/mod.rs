@@ -130,9 +130,8 @@ impl Options {
     pub fn brief(&self) -> Result<Self> {
         let lacking = self.settings.flags.iter().filter_map(|flag| flag.brief);
         let lacking = lacking.filter(|name| !self.settings.has(name));
-        Self::from_words(
-            self.words().into_iter().chain(lacking.map(|name| format!("--{name}").into())),
-        )
+        let switches = Vec::from_iter(lacking.map(|name| format!("--{name}")));
+        self.with(&Vec::from_iter(switches.iter().map(String::as_str)))
     }
 
     /// These options without some handler flags and their settings.
