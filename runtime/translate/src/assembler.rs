@@ -1,7 +1,8 @@
 //! Writes the few instructions that translation adds.
 
 use crate::memory::{List, PAGE};
-use crate::routines::{RED_ZONE, Slots};
+use crate::routines::RED_ZONE;
+use crate::slots::Slots;
 use std::mem::offset_of;
 
 pub const RAX: u8 = 0;

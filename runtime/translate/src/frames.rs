@@ -5,7 +5,7 @@
 
 use crate::edges::{Edge, Edges, Way};
 use crate::memory::List;
-use crate::routines::Slots;
+use crate::slots::Slots;
 
 /// The time of a frame that only the routines have seen. It is later than any other.
 pub const UNSEEN: u64 = u64::MAX;

@@ -76,6 +76,7 @@ mod regions;
 mod routines;
 mod samples;
 mod sequences;
+mod slots;
 mod stubs;
 #[allow(unsafe_code)]
 mod sys;

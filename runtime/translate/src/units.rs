@@ -8,7 +8,7 @@
 use crate::Function;
 use crate::memory::{List, PAGE};
 use crate::regions::Regions;
-use crate::routines::Slots;
+use crate::slots::Slots;
 use crate::table::{Entry, Table};
 use crate::tallies::{Tallies, UNCOUNTED};
 use iced_x86::{Decoder, DecoderError, DecoderOptions};
